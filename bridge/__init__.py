@@ -1,0 +1,1 @@
+"""A Slurm-Kubernetes bridge."""
