@@ -1,0 +1,1 @@
+"""Gangs, requests, allocations and the decision. Nothing here does I/O."""

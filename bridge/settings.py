@@ -1,0 +1,65 @@
+"""Settings, read from `SBRIDGE_*` environment variables."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, FilePath, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from bridge.model.errors import Refusal
+
+Names = Annotated[
+    tuple[str, ...],
+    NoDecode,
+    BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value),
+    Field(min_length=1),
+]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="SBRIDGE_", env_ignore_empty=True, str_strip_whitespace=True, use_attribute_docstrings=True
+    )
+
+    slurm_url: str
+    """Where slurmrestd listens: `http://host:port`, `https://host:port` or `unix:///path`."""
+    slurm_jwt_key_file: FilePath | None = None
+    """Slurm's HS256 key, from which the bridge makes its own short-lived tokens."""
+    slurm_token_file: FilePath | None = None
+    """A token for SlurmUser, instead of the key. It is read again when it changes."""
+    slurm_ca_file: FilePath | None = None
+    """The certificate authority that signed slurmrestd's certificate."""
+    slurm_user: str = "slurm"
+    """The name of SlurmUser. Nothing is ever charged to it."""
+    slurm_helper_python: str | None = None
+    """A command that starts Python where libslurm is installed. By default, the bridge's own Python."""
+    slurm_kill_wait: int = Field(30, gt=0)
+    """Slurm's `KillWait` in seconds, for releases that do not report it."""
+    slurm_mcs_label: str | None = None
+    """An MCS label for the bridge's jobs, which lets GPU pods share a node that runs slurmd."""
+
+    context: str | None = None
+    """The kubeconfig context to use."""
+    cluster_id: str | None = Field(None, pattern=r"^[A-Za-z0-9._-]{1,63}$")
+    """Names this Kubernetes cluster in job tags. By default, taken from the uid of `kube-system`."""
+    scheduler_names: Names = ("sbridge",)
+    """The scheduler names to answer to, separated by commas. Admission sets the first."""
+    poll_interval: float = Field(0.2, gt=0)
+    """Seconds between two looks at the states of Slurm's jobs."""
+    dead_node_wait: int = Field(300, ge=0)
+    """Seconds that a deleted pod may outstay its grace period before its node is drained."""
+
+    listen: str = Field("127.0.0.1:8080", pattern=r"^\S*:\d{1,5}$")
+    """The `host:port` of the health, metrics and status pages."""
+    tls_cert_file: Path | None = None
+    """The service's certificate. Without it, admission is off."""
+    tls_key_file: Path | None = None
+    """The certificate's private key."""
+
+
+def load_settings(**overrides: object) -> Settings:
+    try:
+        return Settings(**overrides)  # type: ignore[arg-type]
+    except ValidationError as error:
+        causes = (f"SBRIDGE_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+        raise Refusal("; ".join(causes)) from None

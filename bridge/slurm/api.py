@@ -1,0 +1,66 @@
+"""The one interface to Slurm.
+
+Every call raises `Refusal`, in Slurm's own words, when Slurm said no and changed nothing, and
+`Unavailable` when there was no usable answer. A failure never looks like an empty result.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from bridge.model.job import Job, JobRequest
+from bridge.model.marks import Ending, Record
+from bridge.model.site import Association, Partition, Site, SlurmNode
+
+
+class Slurm(Protocol):
+    async def site(self) -> Site:
+        """Agree on a protocol version, and refuse a release that is not supported."""
+
+    async def states(self) -> Mapping[int, str]:
+        """The state and flags of every job, as in `RUNNING,SIGNALING`, in one cheap call.
+
+        While nothing changes it returns the same object. Array tasks are left out.
+        """
+
+    async def job(self, job_id: int) -> Job | None:
+        """None only when the controller says that it has no such job."""
+
+    async def jobs(self) -> list[Job]:
+        """Every job that the controller remembers. Costly: not for the steady state."""
+
+    async def accounted(self, job_id: int) -> list[Job]:
+        """What accounting has under this id, which a reset may have given to several jobs."""
+
+    async def allocate(self, request: JobRequest) -> int | None:
+        """Start an external job at once and return its id; None if it would have to wait."""
+
+    async def submit(self, request: JobRequest) -> int:
+        """Queue a job, with a fresh record, and return its id."""
+
+    async def exclude(self, job: Job, nodes: Sequence[frozenset[str]]) -> None:
+        """Replace the nodes that each component of a pending job must not get."""
+
+    async def write_record(self, job: Job, record: Record) -> None: ...
+
+    async def release(self, job: Job, ending: Ending) -> None:
+        """End a job, in any state, whose containers have stopped, so that `sacct` shows `ending`.
+
+        The job's record already says `released`. Safe to repeat.
+        """
+
+    async def nodes(self) -> list[SlurmNode]: ...
+
+    async def partitions(self) -> list[Partition]: ...
+
+    async def associations(self, user: str) -> list[Association]: ...
+
+    async def create_node(self, node: SlurmNode) -> None:
+        """Register a dynamic external node in its partitions."""
+
+    async def delete_node(self, name: str) -> None: ...
+
+    async def drain(self, name: str, reason: str) -> None: ...
+
+    async def undrain(self, name: str) -> None: ...
+
+    async def close(self) -> None: ...
