@@ -32,7 +32,16 @@ class SlurmNode:
 
     @property
     def takes_jobs(self) -> bool:
-        barred = {"DOWN", "DRAIN", "FAIL", "FUTURE", "NOT_RESPONDING", "COMPLETING", "RESERVED", "MAINTENANCE"}
+        barred = {
+            "DOWN",
+            "DRAIN",
+            "FAIL",
+            "FUTURE",
+            "NOT_RESPONDING",
+            "COMPLETING",
+            "RESERVED",
+            "MAINTENANCE",
+        }
         return self.states.isdisjoint(barred | {"POWERED_DOWN", "POWERING_DOWN", "INVALID_REG"})
 
 

@@ -1,0 +1,83 @@
+"""Who may use which queue. Admission and the scheduler both ask here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from bridge.model import names
+from bridge.model.errors import Refusal
+from bridge.model.options import Options
+from bridge.model.queue import QueueSpec
+
+# A queue that exists but cannot be read stands as the reason why.
+Queues = Mapping[str, QueueSpec | Refusal]
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """The identity under which a gang runs."""
+
+    queue: str
+    spec: QueueSpec
+    user: str
+    qos: str | None
+
+
+def grant(options: Options, namespace: str, service_account: str, queues: Queues, slurm_user: str) -> Grant:
+    name = options.queue or _only_queue(options, namespace, service_account, queues)
+    spec = queues.get(name)
+    if spec is None:
+        raise Refusal(f"SlurmQueue {name} does not exist; {_choices(namespace, queues)}")
+    if isinstance(spec, Refusal):
+        raise Refusal(f"SlurmQueue {name} is not valid: {spec}")
+    if namespace not in spec.namespaces:
+        raise Refusal(f"namespace {namespace} may not use SlurmQueue {name}; {_choices(namespace, queues)}")
+    user = spec.user_for(namespace, service_account)
+    if is_superuser(user, slurm_user):
+        raise Refusal(f"SlurmQueue {name} names the user {user}, who is never charged")
+    if conflict := _conflict(options, spec, user):
+        raise Refusal(f"SlurmQueue {name} has {conflict}; a pod cannot choose its own")
+    allowed = [qos.lower() for qos in (spec.qos, *spec.allowed_qos) if qos]
+    if options.qos and options.qos not in allowed:
+        others = f"it allows {', '.join(allowed)}" if allowed else "it has no allowedQos"
+        raise Refusal(f"SlurmQueue {name} does not allow the QoS {options.qos}; {others}")
+    return Grant(name, spec, user, options.qos or spec.qos)
+
+
+def is_superuser(user: str, slurm_user: str) -> bool:
+    # Slurm reads a number as a uid, which could be either of them.
+    return user.lower() in ("root", slurm_user.lower()) or user.isdigit()
+
+
+def usable(namespace: str, queues: Queues) -> dict[str, QueueSpec]:
+    return {n: s for n, s in queues.items() if isinstance(s, QueueSpec) and namespace in s.namespaces}
+
+
+def _conflict(options: Options, spec: QueueSpec, user: str) -> str | None:
+    for what, asked, given in (
+        ("account", options.account, spec.account),
+        ("partition", options.partition, spec.partition),
+        ("user", options.user, user),
+    ):
+        if asked and asked.lower() != given.lower():
+            return f"the {what} {given}, not {asked}"
+    return None
+
+
+def _only_queue(options: Options, namespace: str, service_account: str, queues: Queues) -> str:
+    fitting = [
+        name
+        for name, spec in usable(namespace, queues).items()
+        if not _conflict(options, spec, spec.user_for(namespace, service_account))
+    ]
+    if len(fitting) == 1:
+        return fitting[0]
+    hints = options.model_dump(include={"account", "partition", "user"}, exclude_none=True)
+    wanted = " and ".join(f"the {what} {value}" for what, value in hints.items())
+    problem = f"no SlurmQueue has {wanted}" if wanted and not fitting else f"{names.QUEUE} is not set"
+    raise Refusal(f"{problem}; {_choices(namespace, queues)}")
+
+
+def _choices(namespace: str, queues: Queues) -> str:
+    if choices := sorted(usable(namespace, queues)):
+        return f"namespace {namespace} may use {', '.join(choices)}"
+    return f"ask an admin to add namespace {namespace} to a SlurmQueue"

@@ -1,0 +1,16 @@
+"""The public names of annotations, labels and taints."""
+
+GROUP = "sbridge.dev"
+PREFIX = f"{GROUP}/"
+
+QUEUE = PREFIX + "queue"
+GANG = PREFIX + "group"
+GANG_SIZE = PREFIX + "group-size"
+
+# Written by the bridge.
+JOB_ID = PREFIX + "job-id"
+STAMP = PREFIX + "binding"
+
+# On nodes. MANAGED is both a label and a taint.
+MANAGED = PREFIX + "managed"
+SLURM_NAME = PREFIX + "slurm-name"

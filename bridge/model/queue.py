@@ -1,0 +1,78 @@
+"""The SlurmQueue: who may use Slurm, and whom Slurm charges."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from bridge.model import units
+
+
+def _checked(parse: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        parse(text)
+        return text
+
+    return AfterValidator(check)
+
+
+SlurmName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.@-]*$", max_length=128)]
+Duration = Annotated[str, Field(max_length=32), _checked(units.seconds)]
+Quantity = Annotated[str, Field(max_length=32), _checked(units.quantity)]
+
+
+class Resource(BaseModel):
+    """A part of a custom resource."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        populate_by_name=True,
+        frozen=True,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+    )
+
+
+class ServiceAccountUser(Resource):
+    namespace: str
+    """The service account's namespace."""
+    name: str
+    """The service account's name."""
+    user: SlurmName
+    """The Slurm user who is charged for its pods."""
+
+
+class QueueSpec(Resource):
+    namespaces: tuple[str, ...] = ()
+    """The namespaces that may use this queue. None by default."""
+    user: SlurmName
+    """The Slurm user who is charged. Never root or SlurmUser."""
+    service_accounts: tuple[ServiceAccountUser, ...] = ()
+    """Service accounts whose pods are charged to another user."""
+    account: SlurmName
+    """The Slurm account that is charged."""
+    partition: SlurmName
+    """The Slurm partition in which gangs run."""
+    qos: SlurmName | None = None
+    """The QoS of a gang that names none. By default, the association's."""
+    allowed_qos: tuple[SlurmName, ...] = ()
+    """What a gang may ask for instead."""
+    time_limit: Duration | None = None
+    """The time limit of a gang that states none. By default, the partition's."""
+    default_memory: Quantity = "256Mi"
+    """What a pod that requests no memory is charged. One that requests no CPU is charged one."""
+    replacement_wait: Duration = "2m"
+    """How long the seat of a lost member waits for a replacement before the gang is released."""
+    stage_wait: Duration = "15m"
+    """How long a gang whose pods are created in steps holds its allocation for the next step."""
+
+    def user_for(self, namespace: str, service_account: str) -> str:
+        for mapped in self.service_accounts:
+            if (mapped.namespace, mapped.name) == (namespace, service_account):
+                return mapped.user
+        return self.user
+
+    @property
+    def users(self) -> frozenset[str]:
+        return frozenset([self.user, *(mapped.user for mapped in self.service_accounts)])

@@ -1,0 +1,50 @@
+"""Where a gang stands: what statuses, metrics and commands show."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from bridge.model.job import Job
+from bridge.model.marks import GangKey
+from bridge.model.pod import Pod
+
+
+class Cause(StrEnum):
+    """Who holds a gang that waits."""
+
+    MEMBERS = "MembersMissing"
+    GATED = "Gated"
+    HELD = "Held"
+    REFUSED = "Refused"  # by the bridge's own rules
+    SLURM_REFUSED = "SlurmRefused"
+    SLURM_UNAVAILABLE = "SlurmUnavailable"
+    QUEUED = "Queued"  # the job's own reason says more
+    PLACEMENT = "NoNodeFits"
+    VOLUME = "WaitingForVolume"
+    OCCUPIED = "NodesStillInUse"
+    PREVIOUS = "PreviousAttempt"
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    cause: Cause
+    message: str
+
+
+class Phase(StrEnum):
+    WAITING = "Waiting"  # it has no job yet
+    QUEUED = "Queued"
+    STARTING = "Starting"  # it has its allocation, and is not bound yet
+    RUNNING = "Running"
+    STOPPING = "Stopping"
+    ENDED = "Ended"
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    gang: GangKey
+    phase: Phase
+    pods: tuple[Pod, ...]  # with those that have ended but still exist
+    wanted: int
+    queue: str | None = None
+    job: Job | None = None
+    wait: Wait | None = None

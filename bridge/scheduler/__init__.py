@@ -1,0 +1,1 @@
+"""The loop that joins Kubernetes and Slurm."""
