@@ -70,6 +70,11 @@ class Job:
     allocation: tuple[Allotment, ...] = ()  # in Slurm's node order; empty unless it runs
     excluded: tuple[frozenset[str], ...] = ()  # nodes, for each component
 
+    @property
+    def mark(self) -> Tag | None:
+        """The record's copy of the tag where there is one, since users cannot edit that."""
+        return self.record.tag if self.record else self.tag
+
 
 class Sharing(StrEnum):
     SHARED = "shared"
