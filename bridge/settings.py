@@ -55,6 +55,28 @@ class Settings(BaseSettings):
     """The service's certificate. Without it, admission is off."""
     tls_key_file: Path | None = None
     """The certificate's private key."""
+    tls_ca_file: Path | None = None
+    """The authority that signed the certificate, for the API server. By default, the certificate itself."""
+
+    admission_listen: str = Field(":8443", pattern=r"^\S*:\d{1,5}$")
+    """The `host:port` of the admission webhook. With no host, every interface."""
+    admission_url: str | None = Field(None, pattern=r"^https://[^\s/?#@]+/?$")
+    """Where the API server reaches the webhook, as `https://host:port`."""
+    admission_service: str | None = Field(None, pattern=r"^[a-z0-9-]+/[a-z0-9-]+(:\d{1,5})?$")
+    """The same as a Service: `namespace/name`, with `:port` unless it is 443."""
+    admission_name: str = Field("sbridge", pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")
+    """The name of the webhook configuration and of the policy that the bridge writes."""
+    admission_owner: str | None = None
+    """A ClusterRole that owns those objects, so that they are deleted with it."""
+    admission_exempt_namespaces: Names = ("kube-system",)
+    """Namespaces whose pods may run on managed nodes without Slurm, separated by commas."""
+
+    register_nodes: bool = True
+    """Register managed nodes that Slurm does not know, as dynamic external nodes."""
+    node_partition: str | None = None
+    """The partition of a registered node that names none. By default the queues' only one, else Slurm's."""
+    reconfigure_slurm: bool = True
+    """Reconfigure Slurm when GraceTime has stranded a static external node. Nothing else brings it back."""
 
 
 def load_settings(**overrides: object) -> Settings:
