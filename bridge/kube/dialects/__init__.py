@@ -65,17 +65,13 @@ def suspension(kind: Kind, suspended: bool) -> Json:
 def _inherited(reading: Reading, declared: Declared | None, body: Json) -> dict[str, str]:
     """An annotation of ours wins over another system's way to say the same, and a near one over a far one."""
     lineage = reading.lineage
-    downwards = lineage.owners[::-1]
     layers: list[Stated] = [options(lineage) for options in FOREIGN_OPTIONS]
-    for owner in downwards:
-        layers.append(OWNERS[owner.kind].options(owner))
-        if owner is reading.owner:  # the deadline of one part of the gang is not the gang's
-            break
+    layers += (OWNERS[owner.kind].options(owner) for owner in reversed(reading.whole_owners))
     if declared:
         layers.append(declared.options)
     if lineage.pod.active_deadline:  # it is nearer than any of those
         layers = [{**layer, "time-limit": None} for layer in layers]
-    for holder in (*(owner.body for owner in downwards), body):
+    for holder in (*(owner.body for owner in reversed(lineage.owners)), body):
         layers.append(stated(at(holder, "metadata", "annotations") or {}))
     merged = {names.PREFIX + name: str(value) for layer in layers for name, value in layer.items() if value}
     return {key: value for key, value in merged.items() if key not in (names.GANG, names.GANG_SIZE)}

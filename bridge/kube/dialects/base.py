@@ -1,15 +1,18 @@
 """The two sorts of dialect: a group that pods name, and an owner that implies a gang."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from bridge.kube.dialects.lineage import Lineage, Owner
+from bridge.kube.dialects.lineage import Lineage, Owner, at
 from bridge.kube.dialects.progress import Progress
 from bridge.kube.kinds import Json, Kind
 from bridge.model.errors import Refusal
 
 Stated = Mapping[str, str | None]  # options by name; None is not stated
+
+
+_SUCCESS = ("Complete", "Completed", "Succeeded", "SuccessCriteriaMet")
 
 
 class Claim(NamedTuple):
@@ -44,6 +47,14 @@ class GroupDialect:
     def status(self, group: Json, progress: Progress) -> Json:
         """The status fields that a scheduler should set on the group now."""
         return {}
+
+    def is_ours(self, group: Json, queues: Container[str], has_our_pods: bool) -> bool:
+        """Whether to write its status. `queues` are the SlurmQueues that its namespace may use."""
+        return has_our_pods
+
+    def holds_pods_back(self, group: Json) -> bool:
+        """Whether its owner creates no pods until the status changes."""
+        return False
 
 
 class Role(NamedTuple):
@@ -100,6 +111,10 @@ class OwnerDialect:
     def done(self, lineage: Lineage, owner: Owner) -> Mapping[str, int]:
         """By role, the members that have ended and will not be created again."""
         return {}
+
+    def succeeded(self, owner: Owner) -> bool:
+        conditions = at(owner.body, "status", "conditions") or ()
+        return any(c.get("type") in _SUCCESS and c.get("status") == "True" for c in conditions)
 
     def options(self, owner: Owner) -> Stated:
         return {}

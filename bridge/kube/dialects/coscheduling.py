@@ -8,6 +8,10 @@ from bridge.kube.kinds import Json, Kind
 LABEL = "scheduling.x-k8s.io/pod-group"
 
 
+def _size(group: Json) -> int:
+    return max(count(group, "spec", "minMember"), 1)
+
+
 class Coscheduling(GroupDialect):
     prefix = "podgroup"
     kind = Kind("scheduling.x-k8s.io", "PodGroup")
@@ -17,16 +21,17 @@ class Coscheduling(GroupDialect):
         return Claim(name) if name else None
 
     def declared(self, lineage: Lineage, claim: Claim, group: Json) -> Declared:
-        return Declared(count(group, "spec", "minMember"))
+        return Declared(_size(group))
 
     def status(self, group: Json, progress: Progress) -> Json:
-        """By the rules of that project's own controller, so that the two agree where both run."""
-        if at(group, "status", "phase") in ("Finished", "Failed") or not progress.phases:
-            return {}
-        minimum, counts = count(group, "spec", "minMember"), progress.counts
+        """The phases mean what they do to that project's own controller, which may run too."""
+        ended = at(group, "status", "phase") in ("Finished", "Failed")
+        if ended and not (progress.waiting or progress.placed or progress.phases.total() >= _size(group)):
+            return {}  # its pods are being cleaned up
+        minimum, counts = _size(group), progress.counts
         if progress.phases.total() < minimum:
             phase = "Pending"
-        elif counts["succeeded"] >= max(minimum, 1):
+        elif counts["succeeded"] >= minimum:
             phase = "Finished"
         elif counts["failed"] and sum(counts.values()) >= minimum:
             phase = "Failed"

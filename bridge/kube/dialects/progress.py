@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from bridge.kube.kinds import Json
@@ -11,20 +11,20 @@ from bridge.model.report import Phase, Report, Wait
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    phases: Counter[str]  # its pods by phase
+    phases: Counter[str]  # its pods by phase, less those that are being deleted
     placed: int  # pods that are bound and have not stopped
     waiting: int
     wait: Wait | None
     started: bool  # a gang of it runs
     disrupted: bool
-    now: str
+    now: str = field(compare=False)
 
     @classmethod
     def of(cls, reports: Iterable[Report], now: float) -> "Progress":
         ordered = sorted(reports, key=lambda report: report.gang)
         pods = {pod.uid: pod for report in ordered for pod in report.pods if not pod.gone}.values()
         return cls(
-            phases=Counter(pod.phase for pod in pods),
+            phases=Counter(pod.phase for pod in pods if not pod.interrupted),
             placed=sum(bool(pod.node) and not pod.stopped for pod in pods),
             waiting=sum(not pod.node and pod.live for pod in pods),
             wait=next((report.wait for report in ordered if report.wait), None),

@@ -47,6 +47,9 @@ class RayJob(OwnerDialect):
     def options(self, owner: Owner) -> Stated:
         return time_limit(owner.spec.get("activeDeadlineSeconds"))
 
+    def succeeded(self, owner: Owner) -> bool:
+        return bool(at(owner.body, "status", "jobStatus") == "SUCCEEDED")
+
     def suspendable(self, owner: Owner) -> bool:
         # KubeRay rejects any other RayJob that is suspended.
         return bool(owner.spec.get("shutdownAfterJobFinishes")) and not owner.spec.get("clusterSelector")

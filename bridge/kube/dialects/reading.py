@@ -1,7 +1,7 @@
 """What the dialects say about one pod: the group that it names, and the shape that its owner implies."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -9,7 +9,7 @@ from bridge.kube.dialects import lws
 from bridge.kube.dialects.base import Claim, GroupDialect, Shape
 from bridge.kube.dialects.lineage import Lineage, Owner
 from bridge.kube.dialects.registry import GROUPS, OWNERS
-from bridge.kube.kinds import Objects
+from bridge.kube.kinds import Kind, Objects
 from bridge.model.errors import Refusal
 from bridge.model.group import Membership
 from bridge.model.pod import Pod
@@ -38,6 +38,15 @@ def claim_of(lineage: Lineage) -> tuple[GroupDialect, Claim] | tuple[None, None]
         if claim := dialect.claim(lineage):
             return dialect, claim
     return None, None
+
+
+def named_group(pod: Pod, objects: Objects) -> tuple[Kind, str] | None:
+    """The group object that a pod names."""
+    with suppress(Refusal), blaming("pod", pod.name):
+        dialect, claim = claim_of(lineage_of(pod, objects))
+        if dialect and dialect.kind and claim:
+            return dialect.kind, claim.name
+    return None
 
 
 def _shape_of(lineage: Lineage) -> tuple[Owner, Shape] | tuple[None, None]:
@@ -75,6 +84,12 @@ class Reading:
     @property
     def in_gang(self) -> bool:
         return self.claim.gang if self.claim else bool(self.shape and self.shape.gang)
+
+    @property
+    def whole_owners(self) -> tuple[Owner, ...]:
+        """The owners that speak for the whole gang, unlike one Job of a JobSet. The nearest first."""
+        owners = self.lineage.owners
+        return owners[next((n for n, owner in enumerate(owners) if owner is self.owner), 0) :]
 
     @property
     def membership(self) -> Membership:

@@ -22,7 +22,7 @@ from bridge.kube.kinds import Kind
 GROUPS: tuple[GroupDialect, ...] = (
     annotated.Annotated(),
     coscheduling.Coscheduling(),
-    volcano.GROUP,
+    volcano.VolcanoGroup(),
     kai.Kai(),
     intree.InTreeGroup(),
     intree.InTreeWorkload(),

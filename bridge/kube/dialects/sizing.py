@@ -14,7 +14,7 @@ from bridge.model.pod import Pod
 
 def sized(reading: Reading, declared: Declared | None) -> Group:
     if not reading.in_gang:
-        return Group()
+        return Group(succeeded=_succeeded(reading))
     shape, owner = reading.shape, reading.owner
     if not (shape and owner):
         assert declared
@@ -39,7 +39,13 @@ def sized(reading: Reading, declared: Declared | None) -> Group:
         {name: left for name, least in role_minimums.items() if (left := least - done.get(name, 0)) > 0},
         tuple(stages),
         min(sum(done.values()), minimum),
+        # A larger group has other owners too, which may still be at work.
+        succeeded=minimum <= sum(role.size for role in roles) and _succeeded(reading),
     )
+
+
+def _succeeded(reading: Reading) -> bool:
+    return any(OWNERS[owner.kind].succeeded(owner) for owner in reading.whole_owners)
 
 
 def _minimums(shape: Shape, roles: list[Role], declared: Declared | None) -> tuple[int, dict[str, int]]:

@@ -1,6 +1,6 @@
 """Volcano's PodGroup and Job."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from bridge.kube.dialects.base import (
     Claim,
@@ -53,14 +53,16 @@ class VolcanoGroup(GroupDialect):
         if minimum < sum(tasks.values()):  # Volcano ignores them then
             tasks = {}
         in_subgroups = sum(count(p, "subGroupSize") * count(p, "minSubGroups") for p in policies)
-        return Declared(max(minimum, in_subgroups), tasks, {"queue": self.queue(group)})
+        return Declared(max(minimum, in_subgroups), tasks, {"queue": spec.get("queue")})
 
-    def queue(self, group: Json) -> str | None:
-        queue = at(group, "spec", "queue")
-        return str(queue) if queue else None
+    def is_ours(self, group: Json, queues: Container[str], has_our_pods: bool) -> bool:
+        """It names no scheduler and has no pods at first, so only its queue can tell."""
+        return str(at(group, "spec", "queue") or "").strip().lower() in queues
+
+    def holds_pods_back(self, group: Json) -> bool:
+        return at(group, "status", "phase") in (None, "", "Pending")
 
     def status(self, group: Json, progress: Progress) -> Json:
-        """Never Pending: Volcano's and Kubeflow's controllers create no pods in that phase."""
         ended = progress.phases["Succeeded"] + progress.phases["Failed"]
         if progress.started or progress.placed:
             phase = "Running"
@@ -114,6 +116,8 @@ class VolcanoJob(OwnerDialect):
         tasks = at(owner.body, "status", "taskStatusCount") or {}
         return {name: count(task, "phase", "Succeeded") for name, task in tasks.items()}
 
+    def succeeded(self, owner: Owner) -> bool:
+        return at(owner.body, "status", "state", "phase") in ("Completing", "Completed")
 
-GROUP = VolcanoGroup()
+
 JOB = VolcanoJob(Kind("batch.volcano.sh", "Job"), finite=True)
