@@ -1,0 +1,10 @@
+"""What cluster tests are written with. The fixtures are in tests/conftest.py."""
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support.cluster", "tests.support.slurm_commands")
+
+from tests.support.objects import batch_job, gang, pod, pod_group  # noqa: E402
+from tests.support.waiting import consistently, eventually  # noqa: E402
+
+__all__ = ["batch_job", "consistently", "eventually", "gang", "pod", "pod_group"]
