@@ -33,6 +33,12 @@ class Settings(BaseSettings):
     """The name of SlurmUser. Nothing is ever charged to it."""
     slurm_helper_python: str | None = None
     """A command that starts Python where libslurm is installed. By default, the bridge's own Python."""
+    slurm_controller: str | None = Field(None, pattern=r"^[\w.-]+(:\d{1,5})?$")
+    """slurmctld's `host` or `host:port`, for libslurm. By default from `slurm.conf`, else from slurmrestd."""
+    slurm_node_path: str = "/usr/local/bin:/usr/bin:/bin"
+    """The `PATH` of placeholder jobs. It must lead to `srun`, `squeue` and `scontrol` on compute nodes."""
+    slurm_timeout: float = Field(20, gt=0)
+    """Seconds to wait for one answer from Slurm. Keep it above Slurm's `MessageTimeout`."""
     slurm_kill_wait: int = Field(30, gt=0)
     """Slurm's `KillWait` in seconds, for releases that do not report it."""
     slurm_mcs_label: str | None = None

@@ -49,7 +49,8 @@ class SlurmNode:
 class Partition:
     name: str
     up: bool
-    default: bool = False
+    default: bool = False  # only Slurm 26.05 and later say which is
+    graceful: bool = False  # it has a GraceTime
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,12 +4,16 @@ Every call raises `Refusal`, in Slurm's own words, when Slurm said no and change
 `Unavailable` when there was no usable answer. A failure never looks like an empty result.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
+from bridge.model.errors import BridgeError
 from bridge.model.job import Job, JobRequest
 from bridge.model.marks import Ending, Record
 from bridge.model.site import Association, Partition, Site, SlurmNode
+
+Observer = Callable[[str, float, BridgeError | None], None]
+"""Told the name of each request (from a small fixed set), its seconds, and its failure if any."""
 
 
 class Slurm(Protocol):
@@ -32,30 +36,40 @@ class Slurm(Protocol):
         """What accounting has under this id, which a reset may have given to several jobs."""
 
     async def allocate(self, request: JobRequest) -> int | None:
-        """Start an external job at once and return its id; None if it would have to wait."""
+        """Start an external job at once and return its id; None if it would have to wait.
+
+        The job has no record yet. A placeholder or a heterogeneous job always has to wait.
+        """
 
     async def submit(self, request: JobRequest) -> int:
-        """Queue a job, with a fresh record, and return its id."""
+        """Queue a job and return its id. Its record follows in a second write, which may be lost."""
 
     async def exclude(self, job: Job, nodes: Sequence[frozenset[str]]) -> None:
         """Replace the nodes that each component of a pending job must not get."""
 
-    async def write_record(self, job: Job, record: Record) -> None: ...
+    async def write_record(self, job: Job, record: Record) -> None:
+        """Does nothing to a job that has ended, even a completing one: Slurm takes no update for it."""
 
     async def release(self, job: Job, ending: Ending) -> None:
         """End a job, in any state, whose containers have stopped, so that `sacct` shows `ending`.
 
-        The job's record already says `released`. Safe to repeat.
+        Safe to repeat. A placeholder ends a moment after this returns.
         """
+
+    async def outcome_problem(self) -> str | None:
+        """Why external jobs will show as CANCELLED whatever their outcome; None if they will not."""
 
     async def nodes(self) -> list[SlurmNode]: ...
 
     async def partitions(self) -> list[Partition]: ...
 
+    async def graceful_qos(self) -> frozenset[str]:
+        """The QoS that have a GraceTime."""
+
     async def associations(self, user: str) -> list[Association]: ...
 
     async def create_node(self, node: SlurmNode) -> None:
-        """Register a dynamic external node in its partitions."""
+        """Register a dynamic external node in its partitions. Safe to repeat."""
 
     async def delete_node(self, name: str) -> None: ...
 

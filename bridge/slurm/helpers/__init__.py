@@ -1,0 +1,1 @@
+"""Programs for `Helper`. Each stands alone and imports nothing from the bridge."""
