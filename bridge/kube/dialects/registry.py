@@ -42,6 +42,7 @@ OWNERS: dict[Kind, OwnerDialect] = {
         jobset.TRAIN_JOB,
         lws.LEADER_WORKER_SET,
         volcano.JOB,
+        volcano.CRON_JOB,
         *kubeflow.JOBS,
         ray.CLUSTER,
         ray.JOB,

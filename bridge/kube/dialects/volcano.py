@@ -63,10 +63,11 @@ class VolcanoGroup(GroupDialect):
         return at(group, "status", "phase") in (None, "", "Pending")
 
     def status(self, group: Json, progress: Progress) -> Json:
-        ended = progress.phases["Succeeded"] + progress.phases["Failed"]
+        if at(group, "status", "phase") == "Completed" and not (progress.waiting or progress.placed):
+            return {}  # its pods are being cleaned up
         if progress.started or progress.placed:
             phase = "Running"
-        elif not progress.waiting and (ended or at(group, "status", "phase") == "Completed"):
+        elif progress.phases and not progress.waiting:
             phase = "Completed"
         else:
             phase = "Inqueue"
@@ -121,3 +122,4 @@ class VolcanoJob(OwnerDialect):
 
 
 JOB = VolcanoJob(Kind("batch.volcano.sh", "Job"), finite=True)
+CRON_JOB = OwnerDialect(Kind("batch.volcano.sh", "CronJob"), recurring=True)

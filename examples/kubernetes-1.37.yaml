@@ -1,0 +1,28 @@
+# Kubernetes 1.37 with the GenericWorkload feature gate.
+apiVersion: scheduling.k8s.io/v1beta1
+kind: PodGroup
+metadata:
+  name: train
+  annotations:
+    sbridge.dev/queue: physics
+spec:
+  schedulingPolicy:
+    gang: {minCount: 3}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: train
+spec:
+  parallelism: 3
+  completions: 3
+  template:
+    spec:
+      schedulingGroup: {podGroupName: train}
+      schedulerName: sbridge
+      restartPolicy: Never
+      containers:
+        - name: main
+          image: busybox
+          command: [sleep, "60"]
+          resources: {limits: {cpu: 4, memory: 16Gi, nvidia.com/gpu: 4}}

@@ -1,0 +1,32 @@
+# Written for Slinky's slurm-bridge. The account and partition pick among the namespace's SlurmQueues.
+apiVersion: scheduling.x-k8s.io/v1alpha1
+kind: PodGroup
+metadata:
+  name: train
+  annotations:
+    slurmjob.slinky.slurm.net/account: phys
+    slurmjob.slinky.slurm.net/partition: gpu
+    slurmjob.slinky.slurm.net/job-name: nightly-training
+    slurmjob.slinky.slurm.net/timelimit: "90"
+spec:
+  minMember: 3
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: train
+spec:
+  parallelism: 3
+  completions: 3
+  template:
+    metadata:
+      labels:
+        scheduling.x-k8s.io/pod-group: train
+    spec:
+      schedulerName: sbridge
+      restartPolicy: Never
+      containers:
+        - name: main
+          image: busybox
+          command: [sleep, "60"]
+          resources: {limits: {cpu: 4, memory: 16Gi, nvidia.com/gpu: 4}}
