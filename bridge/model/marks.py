@@ -12,6 +12,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 VERSION = "sbridge=1"
+_MOST_SEATS = 2**16  # far above any gang; it keeps a forged mark from costing memory
 
 
 def _write(**words: object) -> str:
@@ -65,9 +66,10 @@ class Tag:
         try:
             gang = GangKey(words["namespace"], words["gang"])
             members = int(words["members"])
-            return cls(words["cluster"], words["queue"], gang, members, words["shape"], words["anchor"])
+            tag = cls(words["cluster"], words["queue"], gang, members, words["shape"], words["anchor"])
         except (KeyError, ValueError):
             return None
+        return tag if 0 <= members < _MOST_SEATS else None
 
 
 class Outcome(StrEnum):
@@ -142,4 +144,5 @@ class Stamp:
             gang = words["gang"]
         except (KeyError, ValueError):
             return None
-        return cls(gang, *numbers) if all(0 <= number < 2**32 for number in numbers) else None
+        plausible = all(0 <= number < 2**32 for number in numbers) and numbers[-1] < _MOST_SEATS
+        return cls(gang, *numbers) if plausible else None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from bridge.model import names
 from bridge.model.demand import Demand
 from bridge.model.marks import Stamp
 
@@ -40,11 +41,17 @@ class Pod:
     stamp: Stamp | None = None
     phase: str = "Pending"
     exit_code: int = 0
+    finished: float = 0  # when it failed
     deadline: float | None = None  # once deleted: when its grace period ends
     interrupted: bool = False  # deleted before it ended by itself
     gone: bool = False  # the object no longer exists
     disrupted: bool = False  # it has the DisruptionTarget condition
     unscheduled_message: str | None = None
+
+    @property
+    def allocated(self) -> bool:
+        """It runs inside a Slurm job, so Slurm already counts what it takes."""
+        return self.stamp is not None or names.JOB_ID in self.annotations
 
     @property
     def stopped(self) -> bool:

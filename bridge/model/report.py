@@ -21,6 +21,7 @@ class Cause(StrEnum):
     PLACEMENT = "NoNodeFits"
     VOLUME = "WaitingForVolume"
     OCCUPIED = "NodesStillInUse"
+    BINDING = "BindingFailed"
     PREVIOUS = "PreviousAttempt"
 
 
