@@ -1,7 +1,7 @@
 """Settings, read from `SBRIDGE_*` environment variables."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, FilePath, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -54,6 +54,10 @@ class Settings(BaseSettings):
     """Seconds between two looks at the states of Slurm's jobs."""
     dead_node_wait: int = Field(300, ge=0)
     """Seconds that a deleted pod may outstay its grace period before its node is drained."""
+    vanish_limit: int = Field(2, ge=0)
+    """If more running jobs than this vanish at once, unconfirmed by accounting, no pod is stopped for it."""
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+    """The least important messages that are logged."""
 
     listen: str = Field("127.0.0.1:8080", pattern=r"^\S*:\d{1,5}$")
     """The `host:port` of the health, metrics and status pages."""

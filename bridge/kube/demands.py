@@ -17,6 +17,7 @@ from bridge.model.demand import (
     Terms,
     Toleration,
 )
+from bridge.model.errors import Refusal
 from bridge.model.units import quantity
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -25,9 +26,13 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 def demand_of(spec: Json, namespace: str, status: Json | None = None) -> Demand:
     affinity = spec.get("affinity") or {}
     repelled = (affinity.get("podAntiAffinity") or {}).get(REQUIRED) or ()
+    try:
+        requests = _requests(spec, status or {})
+    except Refusal as refusal:  # the API server takes some absurd quantities
+        return Demand(unsupported=str(refusal))
     return _shared(
         Demand(
-            requests=_requests(spec, status or {}),
+            requests=requests,
             node_terms=tuple(_node_terms(spec, affinity)),
             tolerations=tuple(
                 Toleration(

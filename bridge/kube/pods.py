@@ -27,6 +27,7 @@ def read_pod(body: Json, before: Pod | None = None) -> Pod:
     scheduled = conditions.get("PodScheduled", {})
     deleted = metadata.get("deletionTimestamp")
     phase = status.get("phase", "Pending")
+    exit_code, finished = _failure(status) if phase == "Failed" else (0, 0)
     node = spec.get("nodeName")
     # Users can edit annotations, so the first stamp seen on a bound pod stays.
     stamp = before.stamp if before else None
@@ -52,7 +53,8 @@ def read_pod(body: Json, before: Pod | None = None) -> Pod:
         node=node,
         stamp=stamp,
         phase=phase,
-        exit_code=_exit_code(status) if phase == "Failed" else 0,
+        exit_code=exit_code,
+        finished=finished,
         deadline=timestamp(deleted) if deleted else None,
         interrupted=bool(deleted) and not (before and before.stopped and not before.interrupted),
         disrupted=conditions.get("DisruptionTarget", {}).get("status") == "True",
@@ -68,9 +70,11 @@ def _volume_claims(spec: Json, pod: str) -> tuple[str, ...]:
     )
 
 
-def _exit_code(status: Json) -> int:
+def _failure(status: Json) -> tuple[int, float]:
+    """A failed pod's exit code, and when it failed."""
     # Main containers first: a sidecar is killed when they end, and its code says nothing.
     for container in (*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ())):
-        if code := container.get("state", {}).get("terminated", {}).get("exitCode"):
-            return int(code) if 0 < code < 256 else 1
-    return 1
+        ended = container.get("state", {}).get("terminated", {})
+        if code := ended.get("exitCode"):
+            return code if 0 < code < 256 else 1, timestamp(at) if (at := ended.get("finishedAt")) else 0
+    return 1, 0

@@ -1,0 +1,88 @@
+"""`sbridge serve`: every part of the service, wired together."""
+
+import asyncio
+import signal
+from contextlib import AsyncExitStack
+
+import structlog
+from aiohttp import web
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential_jitter
+
+import bridge.slurm
+from bridge.kube.cache import Cache
+from bridge.kube.client import Kube
+from bridge.kube.events import Events
+from bridge.model.errors import Unavailable
+from bridge.operator.groups import GroupStatuses
+from bridge.scheduler.loop import Scheduler
+from bridge.scheduler.reports import Reports
+from bridge.scheduler.view import View
+from bridge.server.app import health_routes, serve
+from bridge.settings import Settings
+from bridge.slurm.api import Slurm
+
+log = structlog.get_logger()
+
+
+class Service:
+    def __init__(self, settings: Settings, kube: Kube, slurm: Slurm) -> None:
+        self.settings, self.kube, self.slurm = settings, kube, slurm
+        self.cache = Cache(kube)
+        self.reports = Reports()
+        self.events = Events(kube)
+        self.view: View | None = None  # once both systems have been read
+        self._starting = "starting"
+
+    def unready(self) -> str | None:
+        if self.view is None:
+            return self._starting
+        return f"Slurm: {self.view.tracker.error}" if self.view.tracker.error else self.cache.error
+
+    async def run(self) -> None:
+        app = web.Application()
+        app.add_routes(health_routes(self.unready))
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(serve(app, self.settings.listen))
+            tasks.create_task(self._lead())
+
+    async def _lead(self) -> None:
+        """The parts that write to either system, of which only one copy may run."""
+        patiently = AsyncRetrying(
+            retry=retry_if_exception_type(Unavailable),
+            wait=wait_exponential_jitter(initial=0.2, max=5, jitter=0.2),
+            before_sleep=self._note_delay,
+        )
+        view: View = await patiently(View.load, self.settings, self.kube, self.slurm, self.cache)
+        scheduler = Scheduler(view, self.reports, self.events)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.cache.follow())
+            tasks.create_task(scheduler.run())
+            tasks.create_task(GroupStatuses(self.kube, self.cache, self.reports).run())
+            self.view = view
+            log.info("ready", cluster=view.cluster, slurm=view.site.release)
+
+    def _note_delay(self, state: RetryCallState) -> None:
+        self._starting = f"starting: {state.outcome and state.outcome.exception()}"
+        log.warning(self._starting)
+
+
+async def run_service(settings: Settings) -> None:
+    """Run until SIGTERM or SIGINT. Stopping at any moment is safe, so nothing is drained."""
+    async with AsyncExitStack() as stack:
+        slurm = bridge.slurm.connect(settings)
+        stack.push_async_callback(slurm.close)
+        kube = await Kube.connect(settings.context)
+        stack.push_async_callback(kube.close)
+        running = asyncio.create_task(Service(settings, kube, slurm).run())
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+        try:
+            await running
+        except asyncio.CancelledError:
+            log.info("stopped")
+        except ExceptionGroup as group:
+            raise _first(group) from None
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
