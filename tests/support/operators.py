@@ -34,6 +34,26 @@ def example(name):
     return list(yaml.safe_load_all((EXAMPLES / f"{name}.yaml").read_text()))
 
 
+def templates(body):
+    """Every pod template in a manifest."""
+    if isinstance(body, dict) and "containers" in body.get("spec", ()):
+        yield body
+    elif isinstance(body, dict | list):
+        for value in body.values() if isinstance(body, dict) else body:
+            yield from templates(value)
+
+
+def mark(body, field, marks):
+    body.setdefault("metadata", {}).setdefault(field, {}).update(marks)
+
+
+def under_podgroup(manifests, minimum):
+    for template in templates(manifests):
+        mark(template, "labels", {"scheduling.x-k8s.io/pod-group": "all"})
+    group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "metadata": {"name": "all"}}
+    return [group | {"spec": {"minMember": minimum}}, *manifests]
+
+
 def run(manifests, create):
     for manifest in manifests:
         if manifest["kind"] == "component":

@@ -33,7 +33,7 @@ def sized(reading: Reading, declared: Declared | None) -> Group:
             spec = at(role.template, "spec")
             demand = demand_of(spec, reading.lineage.pod.namespace) if spec else None
             if size > done[role.name]:
-                stages.append(Stage(role.name, size - done[role.name], demand))
+                stages.append(Stage(role.name, size, demand))
     return Group(
         minimum,
         {name: left for name, least in role_minimums.items() if (left := least - done.get(name, 0)) > 0},

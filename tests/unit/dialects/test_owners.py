@@ -6,8 +6,8 @@ from bridge.kube import dialects
 from bridge.kube.kinds import Kind
 from bridge.model.options import stated
 from tests.support import operators
-from tests.support.operators import example
-from tests.unit.dialects.world import World, mark, under_podgroup
+from tests.support.operators import example, mark, under_podgroup
+from tests.unit.dialects.world import World
 
 
 def options(world):

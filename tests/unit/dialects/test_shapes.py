@@ -5,8 +5,8 @@ from bridge.kube.kinds import Kind
 from bridge.model.errors import Refusal
 from bridge.model.group import MAX_GANG
 from tests.support import operators
-from tests.support.operators import EXAMPLES, example
-from tests.unit.dialects.world import World, mark, templates, under_podgroup
+from tests.support.operators import EXAMPLES, example, mark, templates, under_podgroup
+from tests.unit.dialects.world import World
 
 SIZES = {
     "pod": [1],
