@@ -1,0 +1,26 @@
+"""The options that verbs share, spelled as kubectl spells them."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    WIDE = "wide"
+    JSON = "json"
+    YAML = "yaml"
+
+
+Output = Annotated[Format, typer.Option("--output", "-o", case_sensitive=False, help="The output format.")]
+Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig context.")]
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Look only in this namespace.")
+]
+AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")]
+Selector = Annotated[
+    str | None, typer.Option("--selector", "-l", metavar="LABELS", help="Filter by label, as in app=train.")
+]
+Watch = Annotated[bool, typer.Option("--watch", "-w", help="Keep running, and print each change.")]
+NoHeaders = Annotated[bool, typer.Option("--no-headers", help="Leave out the table's header.")]
