@@ -1,0 +1,1 @@
+"""Keeping the nodes of Kubernetes and of Slurm in step."""
