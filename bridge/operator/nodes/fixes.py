@@ -1,7 +1,7 @@
 """The changes that bring a node into step. `str(fix)` says what one does, and each is safe to repeat."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
@@ -96,11 +96,10 @@ class Register(Fix):
         return f"register Slurm node {self.node} ({self.wanted.size})"
 
     async def apply(self, kube: Kube, slurm: Slurm) -> None:
-        await slurm.create_node(self.wanted)
-        if self.drain:
+        if self.drain:  # before it is in a partition, where it would take jobs
+            await slurm.create_node(self.wanted)
             await slurm.drain(self.node, self.drain)
-        for partition in sorted(self.partitions):
-            await slurm.join_partition(self.node, partition)
+        await slurm.create_node(replace(self.wanted, partitions=self.partitions))
 
 
 class Update(Register):
@@ -119,15 +118,9 @@ class Revive(Update):
         return f"register Slurm node {self.node} again, as Slurm has marked it NOT_RESPONDING"
 
 
-@dataclass(frozen=True)
-class Join(Fix):
-    partition: str
-
+class Join(Register):
     def __str__(self) -> str:
-        return f"add Slurm node {self.node} to partition {self.partition}"
-
-    async def apply(self, kube: Kube, slurm: Slurm) -> None:
-        await slurm.join_partition(self.node, self.partition)
+        return f"add Slurm node {self.node} to partition {', '.join(sorted(self.partitions))}"
 
 
 class Remove(Fix):

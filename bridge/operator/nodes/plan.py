@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bridge.model import names
 from bridge.model.errors import Refusal
@@ -140,9 +140,9 @@ class _Planner:
         if stranded or wanted.comment != known.comment:
             # A new node would take jobs, so one that is out of service waits too.
             if not _is_busy(known) and not is_out(known) and not self._drain_reason(node):
-                replace = fixes.Revive if stranded else fixes.Update
+                kind = fixes.Revive if stranded else fixes.Update
                 partitions = self._existing(node, named or known.partitions)
-                yield replace(known.name, wanted, partitions=partitions)
+                yield kind(known.name, wanted, partitions=partitions)
                 return
             why = _PREVENTION if stranded else f"it now has {wanted.size}"
             self.notes[known.name].append(f"to be registered again once it is idle and in service; {why}")
@@ -150,8 +150,8 @@ class _Planner:
             if not self.survey.default_partition:
                 raise Refusal(f"it is in no partition; set {registration.PARTITION}")
             named = frozenset([self.survey.default_partition])
-        for partition in sorted(self._existing(node, named) - known.partitions):
-            yield fixes.Join(known.name, partition)
+        if missing := self._existing(node, named) - known.partitions:
+            yield fixes.Join(known.name, replace(wanted, comment=known.comment), partitions=missing)
 
     def _let_go(self, known: SlurmNode) -> Iterator[Fix]:
         """A Slurm node that no managed node stands for."""

@@ -132,7 +132,8 @@ def test_a_registration_cut_short_is_finished():
 
 
 def test_partitions():
-    assert planned(NODE, replace(OURS, partitions=frozenset())) == [fixes.Join("n1", "gpu")]
+    (join,) = planned(NODE, replace(OURS, partitions=frozenset()))
+    assert str(join) == "add Slurm node n1 to partition gpu"
     assert planned(NODE, replace(OURS, partitions=frozenset(["cpu"]))) == []
     node = annotated(partition="cpu, typo")
     assert in_slurm(node, OURS)[0].partitions == {"cpu"}
