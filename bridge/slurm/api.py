@@ -77,4 +77,7 @@ class Slurm(Protocol):
 
     async def undrain(self, name: str) -> None: ...
 
+    async def reconfigure(self) -> None:
+        """As `scontrol reconfigure`."""
+
     async def close(self) -> None: ...

@@ -178,6 +178,9 @@ class Client:
         if "DRAIN" in (await self._controller.node(name)).state:
             await self._controller.update_node(name, state=["UNDRAIN"])
 
+    async def reconfigure(self) -> None:
+        await self._calls.send(transport.RECONFIGURE)
+
     async def close(self) -> None:
         await self._chores.close()
         await self._libslurm.close()
