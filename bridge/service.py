@@ -13,7 +13,10 @@ from bridge.kube.cache import Cache
 from bridge.kube.client import Kube
 from bridge.kube.events import Events
 from bridge.model.errors import Unavailable
+from bridge.operator.admission import Admission
 from bridge.operator.groups import GroupStatuses
+from bridge.operator.nodes.sync import NodeSync
+from bridge.operator.queues import QueueStatusWriter
 from bridge.scheduler.loop import Scheduler
 from bridge.scheduler.reports import Reports
 from bridge.scheduler.view import View
@@ -31,11 +34,16 @@ class Service:
         self.reports = Reports()
         self.events = Events(kube)
         self.view: View | None = None  # once both systems have been read
+        self.admission = (
+            Admission(kube, self.cache, settings, cert) if (cert := settings.tls_cert_file) else None
+        )
         self._starting = "starting"
 
     def unready(self) -> str | None:
         if self.view is None:
             return self._starting
+        if self.admission and not self.admission.ready:
+            return "admission is not installed yet"
         return f"Slurm: {self.view.tracker.error}" if self.view.tracker.error else self.cache.error
 
     async def run(self) -> None:
@@ -58,6 +66,10 @@ class Service:
             tasks.create_task(self.cache.follow())
             tasks.create_task(scheduler.run())
             tasks.create_task(GroupStatuses(self.kube, self.cache, self.reports).run())
+            tasks.create_task(QueueStatusWriter(self.kube, self.slurm, self.reports, self.settings).run())
+            tasks.create_task(NodeSync(view).run())
+            if self.admission:  # every replica that has a loaded cache should run this one
+                tasks.create_task(self.admission.run())
             self.view = view
             log.info("ready", cluster=view.cluster, slurm=view.site.release)
 

@@ -1,18 +1,17 @@
 """What has to change for the two sides' nodes to agree. No I/O."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from bridge.model import names
+from bridge.model.ending import DRAIN_PREFIX
 from bridge.model.errors import Refusal
 from bridge.model.node import Node
 from bridge.model.pod import Pod
 from bridge.model.site import Partition, Site, SlurmNode
 from bridge.operator.nodes import fixes, registration
 from bridge.operator.nodes.fixes import Fix, is_out, is_static_external
-
-STUCK_POD = "sbridge: pod "  # how the reason starts when the scheduler drains a node
 
 _SHOWN = ("DOWN", "DRAIN", "FAIL", "INVALID_REG", "MAINTENANCE", "NOT_RESPONDING")
 _BUSY = ("ALLOCATED", "MIXED", "COMPLETING", "RESERVED")
@@ -36,7 +35,7 @@ class Survey:
     failures: Mapping[str, str] = field(default_factory=dict)  # why the last fix failed, by Slurm node
 
 
-def taint_fixes(nodes: Collection[Node]) -> list[Fix]:
+def taint_fixes(nodes: Iterable[Node]) -> list[Fix]:
     """The part of the plan that needs nothing from Slurm."""
     return [
         fixes.SetTaint(node.name, node.managed)
@@ -130,7 +129,7 @@ class _Planner:
             if reason:
                 yield fixes.Drain(known.name, reason)
             return
-        unstuck = known.reason.startswith(STUCK_POD) and node.ready and node.name not in self.stuck
+        unstuck = known.reason.startswith(DRAIN_PREFIX) and node.ready and node.name not in self.stuck
         if "DRAIN" in known.states and (unstuck or self._drained_by_us(known)) and reason != known.reason:
             yield fixes.Drain(known.name, reason) if reason else fixes.Undrain(known.name)
 

@@ -10,17 +10,12 @@ from itertools import islice
 import structlog
 
 from bridge.backoff import backoff
-from bridge.kube.cache import Cache
-from bridge.kube.client import Kube
 from bridge.model.errors import BridgeError, Refusal
 from bridge.model.node import Node
 from bridge.model.queue import QueueSpec
-from bridge.model.site import Site
 from bridge.operator.nodes.fixes import Fix, KubernetesFix, Reconfigure, SetTaint, Update
 from bridge.operator.nodes.plan import Survey, plan, taint_fixes
-from bridge.scheduler.inventory import Inventory
-from bridge.settings import Settings
-from bridge.slurm.api import Slurm
+from bridge.scheduler.view import View
 
 log = structlog.get_logger()
 
@@ -33,12 +28,13 @@ _CONCURRENT_NODES = 4
 _FIXES_PER_ROUND = 200  # bounds the age of what a fix was planned from
 
 
-def survey(cache: Cache, inventory: Inventory, site: Site, settings: Settings, cluster: str) -> Survey:
+def survey(view: View) -> Survey:
+    cache, inventory, settings = view.cache, view.inventory, view.settings
     used = {spec.partition for spec in cache.queues.values() if isinstance(spec, QueueSpec)}
     slurms = next((p.name for p in inventory.partitions.values() if p.default), None)
     return Survey(
-        cluster=cluster,
-        site=site,
+        cluster=view.cluster,
+        site=view.site,
         nodes=cache.nodes.items.values(),
         pods=cache.pods.items.values(),
         slurm_nodes=inventory.nodes,
@@ -58,16 +54,13 @@ class _Progress:
 
 
 class NodeSync:
-    def __init__(
-        self, kube: Kube, cache: Cache, slurm: Slurm, inventory: Inventory, settings: Settings, cluster: str
-    ) -> None:
-        self._kube, self._cache, self._slurm, self._inventory = kube, cache, slurm, inventory
-        self._settings, self._cluster = settings, cluster
+    def __init__(self, view: View) -> None:
+        self._view, self._inventory = view, view.inventory
         self._planned: dict[Fix, _Progress] = {}
         self._reconfigure_after = 0.0
         self._changed, self._relabelled = asyncio.Event(), asyncio.Event()
-        cache.nodes.listeners.append(self._on_node)
-        inventory.listeners.append(self._changed.set)
+        view.cache.nodes.listeners.append(self._on_node)
+        view.inventory.listeners.append(self._changed.set)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -82,17 +75,13 @@ class NodeSync:
 
     async def _keep_taints(self) -> None:
         while True:
-            await self._apply({fix: _Progress(0) for fix in taint_fixes(self._cache.nodes.items.values())})
+            await self._apply({fix: _Progress(0) for fix in taint_fixes(self._view.cache.nodes.values())})
             await self._wait(self._relabelled)
 
     async def _keep_the_rest(self) -> None:
-        site = None
         while True:
             try:
-                if site is None:
-                    await self._inventory.load()
-                    site = await self._slurm.site()
-                await self._round(site)
+                await self._round()
             except BridgeError as error:
                 log.warning("cannot sync nodes", error=str(error))
                 await asyncio.sleep(_INTERVAL)
@@ -104,12 +93,12 @@ class NodeSync:
             await asyncio.wait_for(news.wait(), _INTERVAL)
         news.clear()
 
-    async def _round(self, site: Site) -> None:
-        due = self._due(site)
+    async def _round(self) -> None:
+        due = self._due()
         changes_slurm = not all(isinstance(fix, KubernetesFix) for fix in due)
         if changes_slurm:  # an admin may have drained or resumed a node since the last reading
             await self._inventory.load()
-            due = self._due(site)
+            due = self._due()
         last: dict[Fix, _Progress] = {fix: due.pop(fix) for fix in list(due) if isinstance(fix, Reconfigure)}
         await self._apply(due)
         if last:  # alone, since it restores the drains that it finds
@@ -118,12 +107,11 @@ class NodeSync:
         if changes_slurm:
             self._inventory.refresh_soon()
 
-    def _due(self, site: Site) -> dict[Fix, _Progress]:
-        seen = survey(self._cache, self._inventory, site, self._settings, self._cluster)
+    def _due(self) -> dict[Fix, _Progress]:
         failures = {fix.node: f"cannot {fix}: {p.refusal}" for fix, p in self._planned.items() if p.refusal}
         self._planned = {
             fix: self._planned.get(fix) or _Progress(self._earliest(fix))
-            for fix in plan(replace(seen, failures=failures))
+            for fix in plan(replace(survey(self._view), failures=failures))
             if not isinstance(fix, SetTaint)
         }
         now = time.monotonic()
@@ -150,7 +138,7 @@ class NodeSync:
 
     async def _try(self, fix: Fix, progress: _Progress) -> None:
         try:
-            await fix.apply(self._kube, self._slurm)
+            await fix.apply(self._view.kube, self._view.slurm)
             progress.refusal = None
             log.info("node fixed", fix=str(fix))
         except BridgeError as error:
