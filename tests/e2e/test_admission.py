@@ -151,8 +151,8 @@ def test_a_tenant_cannot_get_round_slurm(cluster, tenant):
     ]:
         assert cause in tenant.creating(body), body
 
-    cluster.create(pod("waiting", schedulerName="nobody"))
-    assert "a toleration" in tenant.patching("waiting", {"spec": {"tolerations": TOLERATE_ALL}})
+    tolerations = cluster.create(pod("waiting", schedulerName="nobody"))["spec"]["tolerations"]
+    assert "a toleration" in tenant.patching("waiting", {"spec": {"tolerations": tolerations + TOLERATE_ALL}})
     assert "only the bridge binds" in tenant.binding("waiting", "sim1")
     assert "only the bridge binds" in tenant.binding("waiting", "sim1", cluster.path("Binding"))
     stamped = tenant.binding("waiting", unmanaged_node(cluster), annotations={STAMP: "sbridge=1"})
