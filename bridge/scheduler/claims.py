@@ -70,10 +70,7 @@ class Claims:
                 is_stamped_for(stamp, job) and job.mark and job.mark.gang.name == stamp.gang for job in own
             ):
                 unknown = Job(stamp.job_id, JobState.UNKNOWN, stamp.submitted)
-                claims[key] = (
-                    before.pop(key, None) or _Claim(GangKey(pod.namespace, stamp.gang), unknown),
-                    pod,
-                )
+                claims[key] = before.pop(key, _Claim(GangKey(pod.namespace, stamp.gang), unknown)), pod
         for _, job_id, submitted in before:
             self._missing.pop((job_id, submitted), None)
         if claims:

@@ -7,7 +7,7 @@ import subprocess
 
 from bridge.lab.kube_api import ApiError, KubeApi
 from bridge.lab.kube_config import simulated_node
-from bridge.lab.simulated_pod import EXIT_CODE, RUN_SECONDS, SIMULATED
+from bridge.lab.simulated_pod import EXIT_CODE, RUN_SECONDS, SIMULATED, STOP_SECONDS
 from tests.support.slurm_commands import SlurmCommands
 from tests.support.waiting import eventually
 
@@ -124,10 +124,24 @@ class Cluster(KubeApi, SlurmCommands):
 
         return eventually(all_in_phase, timeout=timeout)
 
+    def wait_for_message(self, name, text):
+        """Wait until the pod's PodScheduled condition has `text` in it, and return the whole message."""
+        __tracebackhide__ = True
+
+        def message():
+            assert text in (said := self.condition(name).get("message", "")), f"{name} says {said!r}"
+            return said
+
+        return eventually(message)
+
     # These work on simulated nodes only.
 
     def end_pod(self, name, exit_code=0):
         self.patch("Pod", name, {"metadata": {"annotations": {RUN_SECONDS: "0", EXIT_CODE: str(exit_code)}}})
+
+    def let_stop(self, name):
+        """End the `stop_seconds` of a pod that has been told to stop."""
+        self.patch("Pod", name, {"metadata": {"annotations": {STOP_SECONDS: "0"}}})
 
     def add_simulated_node(self, name, **size):
         """A managed node that Slurm does not know, with `cpus`, `memory` in MiB and `gpus`."""

@@ -80,5 +80,11 @@ def batch_job(name, template, **spec):
     }
 
 
+def on_nodes(*names):
+    """An `affinity` that requires one of these nodes."""
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": list(names)}]}
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
+
+
 def _texts(values):
     return {key: str(value) for key, value in values.items() if value is not None}
