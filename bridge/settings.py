@@ -22,7 +22,7 @@ class Settings(BaseSettings):
     )
 
     slurm_url: str
-    """Where slurmrestd listens: `http://host:port`, `https://host:port` or `unix:///path`."""
+    """Where slurmrestd listens: `http://host:port`, `https://host:port` or `unix:///path`. Or `pyslurm://`."""
     slurm_jwt_key_file: FilePath | None = None
     """Slurm's HS256 key, from which the bridge makes its own short-lived tokens."""
     slurm_token_file: FilePath | None = None
@@ -32,7 +32,7 @@ class Settings(BaseSettings):
     slurm_user: str = "slurm"
     """The name of SlurmUser. Nothing is ever charged to it."""
     slurm_helper_python: str | None = None
-    """A command that starts Python where libslurm is installed. By default, the bridge's own Python."""
+    """A command that starts Python where libslurm or pyslurm is installed. By default, our own Python."""
     slurm_controller: str | None = Field(None, pattern=r"^[\w.-]+(:\d{1,5})?$")
     """slurmctld's `host` or `host:port`, for libslurm. By default from `slurm.conf`, else from slurmrestd."""
     slurm_node_path: str = "/usr/local/bin:/usr/bin:/bin"

@@ -25,7 +25,9 @@ BATCH = 200  # jobs converted between two turns of the event loop
 
 
 class Client:
-    def __init__(self, settings: Settings, way: Transport, tokens: Tokens, observer: Observer | None) -> None:
+    def __init__(
+        self, settings: Settings, way: Transport, tokens: Tokens | None, observer: Observer | None
+    ) -> None:
         self._settings = settings
         self._calls = Calls(way, settings.slurm_timeout, observer)
         self._controller = Controller(self._calls)

@@ -44,7 +44,8 @@ class Address:
             connector = aiohttp.UnixConnector(self._socket)
         else:
             connector = aiohttp.TCPConnector(ssl=self._trust())
-        connector._factory = partial[ResponseHandler](_FirstReplyOnly, loop=asyncio.get_running_loop())
+        handler: type[ResponseHandler] = _FirstReplyOnly
+        connector._factory = partial(handler, loop=asyncio.get_running_loop())
         return aiohttp.ClientSession(
             connector=connector,
             cookie_jar=aiohttp.DummyCookieJar(),

@@ -97,6 +97,8 @@ def _component(request: JobRequest, part: Part, nodes: Sequence[SlurmNode], sett
     }
     if request.external:
         component["flags"] = ["EXTERNAL_JOB"]
+        # With PreemptParameters=send_user_signal, GraceTime then signals no node, which would strand it.
+        component["kill_warning_signal"], component["kill_warning_flags"] = "TERM", ["BATCH_JOB"]
     else:
         component["environment"] = [f"PATH={settings.slurm_node_path}"]
         component["standard_output"] = component["standard_error"] = "/dev/null"

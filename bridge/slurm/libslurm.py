@@ -21,7 +21,7 @@ RETRY_AFTER = 60
 
 
 class Libslurm:
-    def __init__(self, settings: Settings, controller: Controller, tokens: Tokens) -> None:
+    def __init__(self, settings: Settings, controller: Controller, tokens: Tokens | None) -> None:
         self._settings, self._controller, self._tokens = settings, controller, tokens
         self._helper = Helper(settings, "complete.py")
         self._turn = asyncio.Lock()
@@ -62,7 +62,7 @@ class Libslurm:
         named = self._settings.slurm_controller
         host, _, port = (named or "").partition(":")
         setup = {
-            "token": self._tokens.current(),
+            "token": self._tokens and self._tokens.current(),
             "api": await self._controller.calls.version(),
             "prefer_site_conf": not named,
             "conf": [

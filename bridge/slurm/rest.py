@@ -14,9 +14,8 @@ from bridge.slurm import wire
 from bridge.slurm.connection import Address
 from bridge.slurm.failures import UNSPECIFIED, BadCredential, failure
 from bridge.slurm.tokens import Tokens
-from bridge.slurm.transport import PING, Endpoint, Json, Lane
+from bridge.slurm.transport import PING, RELEASES, Endpoint, Json, Lane
 
-RELEASES = {45: "26.05", 44: "25.11", 43: "25.05", 42: "24.11"}  # the first with each REST version
 _FAILED_UPDATE = re.compile(r"non-zero return-code\[(-?\d+)\]: (.*)")
 
 
@@ -55,10 +54,6 @@ class Rest:
 
     async def send(self, endpoint: Endpoint, subject: str, body: Json | None, user: str | None) -> bytearray:
         version = await self.version()
-        if version < endpoint.since:
-            raise Refusal(
-                f"{endpoint.name.replace('_', ' ')} needs Slurm {RELEASES[endpoint.since]} or later"
-            )
         try:
             return await self._authenticated(version, endpoint, subject, body, user)
         except _NoSuchPath:

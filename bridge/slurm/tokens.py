@@ -68,11 +68,11 @@ class FileTokens:
         self._read_at = -math.inf
 
 
-def tokens_for(settings: Settings) -> Tokens:
+def tokens_for(settings: Settings) -> Tokens | None:
     if settings.slurm_token_file and settings.slurm_jwt_key_file:
         raise Refusal("set only one of SBRIDGE_SLURM_JWT_KEY_FILE and SBRIDGE_SLURM_TOKEN_FILE")
     if settings.slurm_token_file:
         return FileTokens(settings.slurm_token_file)
     if settings.slurm_jwt_key_file:
         return SignedTokens(settings.slurm_jwt_key_file, settings.slurm_user)
-    raise Refusal("set SBRIDGE_SLURM_JWT_KEY_FILE or SBRIDGE_SLURM_TOKEN_FILE")
+    return None

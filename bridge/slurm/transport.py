@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Protocol, TypeVar
 
-from bridge.model.errors import BridgeError, Unavailable
+from bridge.model.errors import BridgeError, Refusal, Unavailable
 from bridge.slurm import wire
 from bridge.slurm.api import Observer
 
 T = TypeVar("T")
 Json = dict[str, Any]
+RELEASES = {45: "26.05", 44: "25.11", 43: "25.05", 42: "24.11"}  # the first with each REST version
 
 
 class Lane(Enum):
@@ -93,6 +94,9 @@ class Calls:
         limit = self._timeout * endpoint.patience
         started = time.monotonic()
         try:
+            if not await self.has(endpoint):
+                what = endpoint.name.replace("_", " ")
+                raise Refusal(f"{what} needs the slurmrestd of Slurm {RELEASES[endpoint.since]} or later")
             try:
                 # Waiting for a turn has its own limit, so no request is sent with little time left.
                 async with asyncio.timeout(3 * limit) as deadline, self._lanes[endpoint.lane]:
