@@ -29,6 +29,7 @@ cluster-tests: $(INSTALLED)
 
 crds: $(INSTALLED)
 	$(BIN)/python -m bridge.operator.crds crds
+	$(BIN)/python -m bridge.operator.permissions chart/files/rules.yaml
 
 # Keeps the versions already in the lock file. `make lock UPGRADE=--upgrade` moves to the newest.
 lock: $(INSTALLED)
