@@ -8,6 +8,7 @@ NO_SUCH_NODE = 2018
 ALREADY_DONE = 2021
 JOB_FINISHED = 2084
 NODE_EXISTS = 2168
+UNKNOWN_USER = 6010
 JOB_OVER = frozenset({NO_SUCH_JOB, ALREADY_DONE, JOB_FINISHED})
 BAD_CREDENTIAL = frozenset({1007, 6000, 6001, 9008})
 
@@ -37,8 +38,9 @@ class BadCredential(Unavailable):
 def failure(number: int, message: str, *, submitting: bool = False) -> BridgeError:
     if number in BAD_CREDENTIAL:
         return BadCredential(f"Slurm refused the bridge's token: {message}")
-    # A site's job_submit plugin usually says no without a number.
-    by_plugin = submitting and number == UNSPECIFIED
+    if submitting and number == UNKNOWN_USER:
+        return Rejection(number, f"Slurm does not know the user: {message}")
+    by_plugin = submitting and number == UNSPECIFIED  # how a site's job_submit plugin usually says no
     if by_plugin or (number not in _PASSING and any(number in verdicts for verdicts in _VERDICTS)):
         return Rejection(number, message)
     return Unavailable(f"Slurm could not answer: {message}")
