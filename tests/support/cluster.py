@@ -129,7 +129,8 @@ class Cluster(KubeApi, SlurmCommands):
         __tracebackhide__ = True
 
         def message():
-            assert text in (said := self.condition(name).get("message", "")), f"{name} says {said!r}"
+            said = self.condition(name).get("message", "")
+            assert text in said, f"{name} says {said!r}"
             return said
 
         return eventually(message)
