@@ -10,6 +10,7 @@ from bridge.model.errors import BridgeError
 # Each of these modules has a function of its own name or, for a verb with sub-commands, a Typer of that name.
 VERBS = [
     "serve",
+    "demo",
     "lab",
 ]
 

@@ -31,14 +31,18 @@ def require_root() -> None:
 
 
 def run(
-    *argv: str | Path, stdin: str = "", cwd: Path | None = None, timeout: float | None = 60, **env: str
+    *argv: str | Path,
+    stdin: str = "",
+    cwd: Path | None = None,
+    timeout: float | None = 60,
+    env: dict[str, str] | None = None,
 ) -> str:
     """Run a command to its end and return its output."""
     done = subprocess.run(
         argv,
         input=stdin,
         cwd=cwd,
-        env=os.environ | {"PATH": SYSTEM_PATH, "LC_ALL": "C.UTF-8"} | env,
+        env=os.environ | {"PATH": SYSTEM_PATH, "LC_ALL": "C.UTF-8"} | (env or {}),
         capture_output=True,
         text=True,
         timeout=timeout,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bridge.lab import cgroups, slurm_config
 from bridge.lab.daemons import SLURM_ROOT
-from bridge.lab.host import CACHE, RAM, STATE, SYSTEM_PATH, LabError, last_lines, run, wait_for, write
+from bridge.lab.host import CACHE, RAM, STATE, LabError, last_lines, run, wait_for, write
 from bridge.lab.packages import KUBERNETES, slurm_root
 from bridge.lab.running import BIN, JWT_KEY, LOGIN, Lab
 from bridge.lab.shape import HEAD, NETWORK_BITS, Node
@@ -42,7 +42,7 @@ END
 fi
 cd "$2" 2>/dev/null || cd 2>/dev/null || cd /tmp
 [ -w . ] || export SBATCH_OUTPUT="${SBATCH_OUTPUT:-$HOME/slurm-%j.out}"
-unset KUBECACHEDIR
+unset KUBECACHEDIR SLURM_CONF SLURM_CONF_SERVER
 shift 2
 exec "$@"
 """

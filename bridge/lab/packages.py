@@ -65,7 +65,7 @@ def _apt(*args: str, cwd: Path | None = None) -> str:
     if not shutil.which("apt-get", path=SYSTEM_PATH):
         raise LabError("the lab needs Debian 12 or later, and this machine has no apt-get")
     options = ("-qy", "-o", "DPkg::Lock::Timeout=300")
-    return run("apt-get", *options, *args, cwd=cwd, timeout=None, DEBIAN_FRONTEND="noninteractive")
+    return run("apt-get", *options, *args, cwd=cwd, timeout=None, env={"DEBIAN_FRONTEND": "noninteractive"})
 
 
 def _unpack_runtime(target: Path) -> None:
