@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PYTEST := $(BIN)/python -m pytest -q
 
-.PHONY: test demo lint unit cluster-tests crds lock
+.PHONY: test bench demo lint unit cluster-tests crds lock
 .NOTPARALLEL:
 
 test: lint unit cluster-tests
@@ -26,6 +26,9 @@ unit: $(INSTALLED)
 cluster-tests: $(INSTALLED)
 	$(PYTEST) --slurm 26.05 --durations 10 --ignore tests/unit tests
 	$(PYTEST) --slurm 24.11 --durations 10 $(wildcard tests/e2e tests/slurm) tests/lab/test_cluster.py
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 crds: $(INSTALLED)
 	$(BIN)/python -m bridge.operator.crds crds

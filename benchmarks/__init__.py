@@ -1,0 +1,1 @@
+"""Benchmarks on the lab. `python -m benchmarks` measures the scheduler; other modules run by themselves."""

@@ -1,0 +1,94 @@
+"""The load generator: it creates pods for any scheduler, and notes when each is bound or told to stop."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+from benchmarks.arena import NAMESPACE
+from bridge.kube.client import Kube
+from bridge.kube.kinds import PODS, Endpoint
+from bridge.model.errors import BridgeError
+
+WRITERS = 16
+PATIENCE = 300  # seconds
+
+
+class Load:
+    """Each of `created`, `bound` and `stopping` maps a pod's name to a moment."""
+
+    def __init__(self, kube):
+        self.kube = kube
+        self.created, self.bound, self.stopping = {}, {}, {}
+        self._news = asyncio.Event()
+
+    async def create(self, objects):
+        """In order, a few at a time, as a controller would."""
+        remaining = iter(objects)
+
+        async def write():
+            for body in remaining:
+                endpoint = Endpoint(body["apiVersion"], body["kind"].lower() + "s")
+                await self.kube.create(endpoint.path(NAMESPACE), body)
+                self.created[body["metadata"]["name"]] = time.monotonic()
+
+        await asyncio.gather(*(write() for _ in range(WRITERS)))
+
+    async def run(self, objects):
+        """Seconds from the first creation to the last binding."""
+        names = [body["metadata"]["name"] for body in objects if body["kind"] == "Pod"]
+        started = time.monotonic()
+        await self.create(objects)
+        return await self.until(self.bound, names) - started
+
+    async def until(self, moments, names):
+        """The moment at which the last of `names` got into `moments`."""
+        missing = list(names)
+        async with asyncio.timeout(PATIENCE):
+            while missing:
+                if missing[-1] in moments:
+                    missing.pop()
+                else:
+                    self._news.clear()
+                    await self._news.wait()
+        return max(moments[name] for name in names)
+
+    async def finish(self, name):
+        """Report a pod's success, as its kubelet would."""
+        await self.kube.patch(PODS.path(NAMESPACE, name, "status"), {"status": {"phase": "Succeeded"}})
+
+    async def remove(self, name):
+        await self.kube.call("DELETE", PODS.path(NAMESPACE, name), {"gracePeriodSeconds": 0})
+
+    async def watch(self):
+        version = "0"
+        while True:
+            try:
+                async for kind, body in self.kube.watch(
+                    PODS.path(NAMESPACE), version, fieldSelector="spec.nodeName!="
+                ):
+                    if kind in ("ADDED", "MODIFIED"):
+                        self._note(body["metadata"])
+                        version = body["metadata"]["resourceVersion"]
+            except BridgeError:
+                version = "0"
+                await asyncio.sleep(0.05)
+
+    def _note(self, metadata):
+        self.bound.setdefault(metadata["name"], time.monotonic())
+        if "deletionTimestamp" in metadata:
+            self.stopping.setdefault(metadata["name"], time.monotonic())
+        self._news.set()
+
+
+@asynccontextmanager
+async def load_on(arena):
+    """Ready once a first pod has gone through, so that no start-up is timed."""
+    kube = await Kube.connect()
+    load = Load(kube)
+    watching = asyncio.create_task(load.watch())
+    try:
+        await load.run([arena.pod("warm-up")])
+        yield load
+    finally:
+        watching.cancel()
+        await kube.close()

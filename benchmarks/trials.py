@@ -1,0 +1,184 @@
+"""The measurements. Each gets a fresh arena and a load generator, and returns named figures."""
+
+import asyncio
+import os
+import re
+import shlex
+import time
+from contextlib import asynccontextmanager
+from pathlib import Path
+from statistics import median
+
+from tests.support import eventually
+
+SAMPLES = 15
+_SCALE_STEP = {"singles": 2000, "gangs": 1000}  # 10,000 pods
+
+
+def _singles(arena, count, prefix="single"):
+    return [arena.pod(f"{prefix}-{n}") for n in range(count)]
+
+
+def _gangs(arena, count, prefix="gang", size=8):
+    return [body for n in range(count) for body in arena.gang(f"{prefix}-{n}", size)]
+
+
+async def singles(arena, load, count=2000):
+    return {"singles": await load.run(_singles(arena, count))}
+
+
+async def gangs(arena, load, count=250):
+    return {"gangs": await load.run(_gangs(arena, count))}
+
+
+async def _latency(arena, load, prefix):
+    samples = []
+    for body in _singles(arena, SAMPLES, prefix):
+        await asyncio.sleep(0.13)
+        samples.append(await load.run([body]))
+    return median(samples)
+
+
+async def latency(arena, load):
+    figures = {"latency": await _latency(arena, load, "idle")}
+    if arena.contender.uses_slurm:
+        sbatch = "sbatch --quiet --partition=cpu --exclusive --nodes=2 --output=/dev/null --wrap='sleep 9999'"
+        fill = f"seq 5001 | xargs -P 4 -I % {sbatch}"
+        await asyncio.to_thread(arena.lab.slurm, "sh", "-c", fill, user="bob")
+        await asyncio.sleep(5)
+        figures["latency_queued"] = await _latency(arena, load, "queued")
+    return figures
+
+
+async def large_gang(arena, load, size=512):
+    objects = arena.gang("large", size)
+    await load.run(objects)
+    return {"large_gang": max(load.bound.values()) - max(load.created.values())}
+
+
+@asynccontextmanager
+async def _slurm_shell(arena):
+    """Runs a command, with no time spent on entering the lab, and returns the moment it was sent."""
+    shell = await asyncio.create_subprocess_exec(
+        *arena.lab.login("alice"), "sh", stdin=asyncio.subprocess.PIPE
+    )
+    await asyncio.sleep(0.3)
+
+    def run(*argv):
+        shell.stdin.write(f"{shlex.join(map(str, argv))} >/dev/null &\n".encode())
+        return time.monotonic()
+
+    try:
+        yield run
+    finally:
+        shell.stdin.close()
+        await shell.wait()
+
+
+async def _time_to_stop(arena, load, prefix, end, **arguments):
+    samples = []
+    for n in range(SAMPLES // 2):
+        name = f"{prefix}-{n}"
+        earlier = {job.id for job in arena.cluster.jobs()}
+        await load.run([arena.pod(name, **arguments)])
+        (job,) = [job for job in arena.cluster.jobs("RUNNING") if job.id not in earlier]
+        await asyncio.sleep(0.3 + 0.031 * n)  # so that the samples fall at different points of a poll
+        started = await end(job)
+        samples.append(await load.until(load.stopping, [name]) - started)
+        await load.remove(name)
+    return median(samples)
+
+
+async def stopping(arena, load):
+    async with _slurm_shell(arena) as run:
+
+        async def cancel(job):
+            return run("scancel", job.id)
+
+        async def preempt(job):
+            # salloc is scheduled, and so preempts, at once; sbatch would wait for Slurm's next pass.
+            where = ["--partition=hybrid", f"--nodelist={job.nodes[0]}", "--exclusive"]
+            return run("salloc", "--quiet", "--qos=high", *where, "true")
+
+        figures = {"cancel": await _time_to_stop(arena, load, "cancelled", cancel)}
+        if arena.bridge:
+            arena.cluster.queue("hybrid", name="hybrid", qos="low")
+            options = {"annotations": {"sbridge.dev/queue": "hybrid"}}
+            figures["preempt"] = await _time_to_stop(arena, load, "preempted", preempt, **options)
+    return figures
+
+
+async def handover(arena, load):
+    """A chain of pods on one node, beside a chain of batch jobs on another."""
+    count, place = SAMPLES // 2, {"gpus": 8, "nodeSelector": {"kubernetes.io/hostname": "sim1"}}
+    await load.run([arena.pod("link-0", **place)])
+    for n in range(1, count + 1):
+        await load.create([arena.pod(f"link-{n}", **place)])
+        eventually(lambda n=n: len(arena.cluster.jobs("PENDING")), n)
+    samples = []
+    for n in range(count):
+        await asyncio.sleep(4)  # longer than Slurm's own delays between passes
+        started = time.monotonic()
+        await load.finish(f"link-{n}")
+        samples.append(await load.until(load.bound, [f"link-{n + 1}"]) - started)
+
+    script = "date +%s.%N >>~/chain; sleep 4; date +%s.%N >>~/chain"
+    for _ in range(count + 1):
+        arena.cluster.sbatch(script, "--partition=hybrid", "--nodelist=hyb1", "--exclusive")
+    eventually(lambda: arena.cluster.slurm("squeue", "--noheader", "--partition=hybrid"), "", timeout=120)
+    moments = [float(line) for line in arena.cluster.slurm("cat", "chain", user="alice").split()]
+    gaps = [start - end for end, start in zip(moments[1::2], moments[2::2], strict=False)]
+    return {"handover": median(samples), "handover_batch": median(gaps)}
+
+
+def _cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_megabytes(pid):
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
+
+
+def _slurm_calls(arena):
+    return sum(
+        map(int, re.findall(r"^\s+slurm +\(.*?count:(\d+)", arena.cluster.slurm("sdiag"), re.MULTILINE))
+    )
+
+
+async def _at_rest(arena, seconds=10):
+    """The bridge's share of a core and its calls a second, once its writes have died down."""
+    async with asyncio.timeout(600):
+        while True:
+            written, before, calls = (
+                len(arena.bridge.log),
+                _cpu_seconds(arena.bridge.pid),
+                _slurm_calls(arena),
+            )
+            events = _newest_event(arena)
+            await asyncio.sleep(seconds)
+            used = _cpu_seconds(arena.bridge.pid) - before
+            if len(arena.bridge.log) == written and _newest_event(arena) == events:
+                return used / seconds, (_slurm_calls(arena) - calls) / seconds
+
+
+def _newest_event(arena):
+    page = arena.cluster.request("GET", arena.cluster.path("v1/Event") + "?limit=1")
+    return page["metadata"].get("remainingItemCount")
+
+
+async def scale(arena, load):
+    def step(prefix):
+        return _singles(arena, _SCALE_STEP["singles"], prefix) + _gangs(
+            arena, _SCALE_STEP["gangs"], f"{prefix}g"
+        )
+
+    await load.run(step("a"))
+    arena.bridge.stop()
+    started = time.monotonic()
+    arena.bridge.start()
+    figures = {"restart": time.monotonic() - started}
+    _, figures["calls_at_half"] = await _at_rest(arena)
+    await load.run(step("b"))
+    figures["idle_cpu"], figures["calls"] = await _at_rest(arena)
+    return figures | {"memory": peak_megabytes(arena.bridge.pid)}
