@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bridge.model import names
 from bridge.model.errors import Refusal
+from bridge.model.job import Job
 from bridge.model.options import Options
 from bridge.model.queue import QueueSpec
 
@@ -41,6 +42,21 @@ def grant(options: Options, namespace: str, service_account: str, queues: Queues
         others = f"it allows {', '.join(allowed)}" if allowed else "it has no allowedQos"
         raise Refusal(f"SlurmQueue {name} does not allow the QoS {options.qos}; {others}")
     return Grant(name, spec, user, options.qos or spec.qos)
+
+
+def is_ours(job: Job, cluster: str, queues: Queues) -> bool:
+    """Anyone can copy a tag. Only an admin can write a record, or run as a queue's user."""
+    if job.record:
+        return job.record.tag.cluster == cluster
+    if not job.tag or job.tag.cluster != cluster:
+        return False
+    queue = queues.get(job.tag.queue)
+    return (
+        isinstance(queue, QueueSpec)
+        and job.tag.gang.namespace in queue.namespaces
+        and job.user in queue.users
+        and job.account.lower() == queue.account.lower()
+    )
 
 
 def is_superuser(user: str, slurm_user: str) -> bool:

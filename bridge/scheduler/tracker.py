@@ -10,12 +10,11 @@ from dataclasses import replace
 
 import structlog
 
-from bridge.model.access import Queues
+from bridge.model.access import Queues, is_ours
 from bridge.model.elastic import family_of
 from bridge.model.errors import BridgeError
 from bridge.model.job import Job
 from bridge.model.marks import GangKey, Record, Tag
-from bridge.model.queue import QueueSpec
 from bridge.slurm.api import Slurm
 
 log = structlog.get_logger()
@@ -180,7 +179,7 @@ class Tracker:
                 tag = known.mark
             if tag and tag != job.tag:
                 job = replace(job, tag=tag)  # its user, or a site's plugin, has edited the comment
-            if job.mark and (tag or self._is_ours(job)):
+            if job.mark and (tag or is_ours(job, self._cluster, self._queues)):
                 self.own[job_id] = job
                 self._by_family.setdefault(family_of(job.mark.gang), set()).add(job_id)
             else:
@@ -191,20 +190,6 @@ class Tracker:
             for changed in (known, self.own.get(job_id)):
                 if changed and changed.mark:
                     self.on_change(family_of(changed.mark.gang))
-
-    def _is_ours(self, job: Job) -> bool:
-        """Anyone can copy a tag. Only an admin can write a record, or run as a queue's user."""
-        if job.record:
-            return job.record.tag.cluster == self._cluster
-        if not job.tag or job.tag.cluster != self._cluster:
-            return False
-        queue = self._queues.get(job.tag.queue)
-        return (
-            isinstance(queue, QueueSpec)
-            and job.tag.gang.namespace in queue.namespaces
-            and job.user in queue.users
-            and job.account.lower() == queue.account.lower()
-        )
 
 
 def _is_same(known: Job, job: Job) -> bool:
