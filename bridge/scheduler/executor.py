@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Iterable
+import time
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from typing import assert_never
@@ -37,6 +38,8 @@ class Failure(Exception):
 
 class Executor:
     def __init__(self, view: View, events: Events) -> None:
+        # Told of each action: its family, its seconds, and whether it succeeded.
+        self.on_action: Callable[[GangKey, Action, float, bool], None] = lambda *_: None
         self._view, self._events = view, events
         self._vacancy = Vacancy(view.tracker, view.inventory)
         self._immediate = asyncio.Semaphore(_IMMEDIATE_AT_ONCE)
@@ -67,10 +70,13 @@ class Executor:
     ) -> list[Action]:
         try:
             for action in plan:
+                started = time.monotonic()
                 try:
                     await self._do(family, action, unconfirmed)
                 except BridgeError as error:
+                    self.on_action(family, action, time.monotonic() - started, False)
                     raise Failure(action, error) from error
+                self.on_action(family, action, time.monotonic() - started, True)
         finally:
             for binding in unconfirmed.values():
                 self._view.roster.unassume(binding.pod)

@@ -36,9 +36,9 @@ class Scheduler:
     def __init__(self, view: View, reports: Reports, events: Events) -> None:
         self.queue: WorkQueue[GangKey] = WorkQueue()
         self._view, self._reports, self._events = view, reports, events
-        self._executor = Executor(view, events)
+        self.executor = Executor(view, events)
         self._gangs: dict[GangKey, set[GangKey]] = {}  # of each family, as last decided
-        self._failures: Counter[GangKey] = Counter()
+        self.failures: Counter[GangKey] = Counter()
         self._unplaced: set[GangKey] = set()  # families whose wait may depend on the nodes
         self._blocked: set[GangKey] = set()  # families that wait for pods to stop
         self._room_changed = asyncio.Event()
@@ -69,17 +69,17 @@ class Scheduler:
 
     async def _reconcile(self, family: GangKey) -> None:
         try:
-            await self._executor.settle(family)
+            await self.executor.settle(family)
             await self._view.refresh(family)
             wake = await self._decide_and_act(family)
         except Exception as error:
-            self._failures[family] += 1
-            wake = time.time() + backoff(self._failures[family])
+            self.failures[family] += 1
+            wake = time.time() + backoff(self.failures[family])
             write = log.warning if isinstance(error, BridgeError | Failure) else log.exception
             write("will try again", gang=str(family), error=str(error))
         else:
             if not any(gang in self._view.setbacks for gang in self._gangs.get(family, ())):
-                self._failures.pop(family, None)
+                self.failures.pop(family, None)
         self.queue.add_at(family, wake)
 
     async def _decide_and_act(self, family: GangKey) -> float | None:
@@ -93,7 +93,7 @@ class Scheduler:
             if self._doubts(decision):
                 self.queue.add(family, Priority.URGENT)
             elif decision.actions:
-                running.append(self._act(family, gang, self._executor.start(family, decision.actions)))
+                running.append(self._act(family, gang, self.executor.start(family, decision.actions)))
         self._publish(family, decided)
         failures = [failure for failure in await asyncio.gather(*running) if failure]
         if failures:
@@ -122,8 +122,8 @@ class Scheduler:
             if not isinstance(failure.action, actions.Submit | actions.Bind):
                 return failure
             log.warning("setback", gang=str(gang.key), error=str(failure))
-            self._failures[family] += 1
-            setbacks[gang.key] = _setback(failure, self._failures[family])
+            self.failures[family] += 1
+            setbacks[gang.key] = _setback(failure, self.failures[family])
             self.queue.add(family)
         else:
             # A new job does not yet show that a binding which was refused will now succeed.
