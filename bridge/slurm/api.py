@@ -4,9 +4,10 @@ Every call raises `Refusal`, in Slurm's own words, when Slurm said no and change
 `Unavailable` when there was no usable answer. A failure never looks like an empty result.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Protocol
 
+from bridge.model.accounts import Run, Share
 from bridge.model.errors import BridgeError
 from bridge.model.job import Job, JobRequest
 from bridge.model.marks import Ending, Record
@@ -34,6 +35,12 @@ class Slurm(Protocol):
 
     async def accounted(self, job_id: int) -> list[Job]:
         """What accounting has under this id, which a reset may have given to several jobs."""
+
+    def runs(self, since: int, until: int) -> AsyncIterator[tuple[list[Run], float]]:
+        """All that ran in a period, in pieces of bounded size, each with the fraction read so far."""
+
+    async def shares(self) -> list[Share]:
+        """The fair-share tree below the root account, each account followed by what is in it."""
 
     async def allocate(self, request: JobRequest) -> int | None:
         """Start an external job at once and return its id; None if it would have to wait.

@@ -3,15 +3,18 @@
 import asyncio
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 
+from bridge.model.accounts import Run, Share
 from bridge.model.errors import BridgeError, Refusal, Unavailable
 from bridge.model.job import Job, JobRequest
 from bridge.model.marks import Ending, Record
 from bridge.model.site import Association, Partition, Site, SlurmNode
 from bridge.settings import Settings
 from bridge.slurm import describe, replies, transport, wire
+from bridge.slurm.accounting import Period
+from bridge.slurm.accounting_shares import read_shares
 from bridge.slurm.api import Observer
 from bridge.slurm.controller import Controller, tolerating
 from bridge.slurm.failures import MUST_WAIT, NO_SUCH_NODE, NODE_EXISTS
@@ -79,6 +82,12 @@ class Client:
 
     async def accounted(self, job_id: int) -> list[Job]:
         return await self._controller.accounted(job_id)
+
+    def runs(self, since: int, until: int) -> AsyncIterator[tuple[list[Run], float]]:
+        return Period(self._calls, since, until).runs()
+
+    async def shares(self) -> list[Share]:
+        return await read_shares(self._calls)
 
     async def allocate(self, request: JobRequest) -> int | None:
         if not request.external or len(request.parts) > 1:

@@ -35,6 +35,12 @@ class BadCredential(Unavailable):
     pass
 
 
+class TooLarge(Refusal):
+    def __init__(self, size: int) -> None:
+        super().__init__(f"Slurm's reply has {size} bytes")
+        self.size = size
+
+
 def failure(number: int, message: str, *, submitting: bool = False) -> BridgeError:
     if number in BAD_CREDENTIAL:
         return BadCredential(f"Slurm refused the bridge's token: {message}")

@@ -12,7 +12,7 @@ from bridge.model.errors import Refusal, Unavailable
 from bridge.settings import Settings
 from bridge.slurm import wire
 from bridge.slurm.connection import Address
-from bridge.slurm.failures import UNSPECIFIED, BadCredential, failure
+from bridge.slurm.failures import UNSPECIFIED, BadCredential, TooLarge, failure
 from bridge.slurm.tokens import Tokens
 from bridge.slurm.transport import PING, RELEASES, Endpoint, Json, Lane
 
@@ -91,6 +91,8 @@ class Rest:
                 headers=headers,
                 allow_redirects=False,
             ) as response:
+                if endpoint.most_bytes and (size := response.content_length or 0) > endpoint.most_bytes:
+                    raise TooLarge(size)
                 async for chunk in response.content.iter_any():
                     reply += chunk
         except (aiohttp.ClientError, OSError) as error:

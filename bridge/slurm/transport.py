@@ -36,6 +36,7 @@ class Endpoint:
     path: str  # `{}` stands for the subject
     since: int = 42  # the first REST version that has it
     patience: int = 1  # in multiples of the usual time limit
+    most_bytes: int | None = None  # a longer reply is not read, and raises `TooLarge`
 
 
 PING = Endpoint("ping", Lane.READ, "GET", "ping/")

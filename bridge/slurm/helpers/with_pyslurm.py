@@ -298,6 +298,8 @@ def main() -> None:
     for line in sys.stdin:
         question = json.loads(line)
         try:
+            if question["name"] not in CALLS:
+                raise Unsupported(f"reading {question['name']} needs slurmrestd")
             answer = CALLS[question["name"]](**question) or {}
         except pyslurm.RPCError as error:
             answer = {"failure": [error.errno, error.msg]}
