@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from bridge.lab.host import CACHE, SYSTEM_PATH, LabError, Progress, locked, run
@@ -35,7 +36,7 @@ def install(release: str, progress: Progress) -> None:
     """Fill the cache with whatever a lab of this Slurm release still lacks."""
     steps: dict[Path, tuple[str, Callable[[Path], None]]] = {
         RUNTIME: ("Fetching containerd from Debian", _unpack_runtime),
-        KUBERNETES: ("Fetching Kubernetes from conda-forge", _install_kubernetes),
+        KUBERNETES: ("Fetching Kubernetes from conda-forge", partial(conda_install, KUBERNETES_PACKAGES)),
         slurm_root(release): (
             f"Building a Debian root with Slurm {release}, about a minute",
             lambda target: _bootstrap_slurm(release, target),
@@ -76,13 +77,13 @@ def _unpack_runtime(target: Path) -> None:
         archive.unlink()
 
 
-def _install_kubernetes(target: Path) -> None:
+def conda_install(packages: list[str], target: Path) -> None:
     import rattler
 
     async def solve_and_install() -> None:
         records = await rattler.solve(
             ["conda-forge"],
-            KUBERNETES_PACKAGES,
+            packages,
             gateway=rattler.Gateway(cache_dir=CACHE / "conda"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
@@ -91,11 +92,11 @@ def _install_kubernetes(target: Path) -> None:
     try:
         asyncio.run(solve_and_install())
     except Exception as error:  # rattler's errors share no base class
-        raise LabError(f"cannot install Kubernetes from conda-forge: {error}") from error
+        raise LabError(f"cannot install {packages[0]} from conda-forge: {error}") from error
     shutil.rmtree(CACHE / "conda")
 
 
-def _bootstrap_slurm(release: str, target: Path) -> None:
+def bootstrap(suite: str, packages: list[str], target: Path, variant: str = "apt") -> None:
     mirrors = _apt("indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian").split()
     if not mirrors:
         raise LabError("the lab needs Debian 12 or later, and apt knows no Debian mirror on this machine")
@@ -106,9 +107,13 @@ def _bootstrap_slurm(release: str, target: Path) -> None:
     run(
         # In its own namespaces, so that an interrupted build leaves no mount or process.
         *("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"),
-        *("mmdebstrap", "--variant=apt", f"--include={','.join(SLURM_PACKAGES)}", *options),
-        *(DEBIAN_SUITES[release], target, mirrors[0]),
+        *("mmdebstrap", f"--variant={variant}", f"--include={','.join(packages)}", *options),
+        *(suite, target, mirrors[0]),
         timeout=None,
     )
+
+
+def _bootstrap_slurm(release: str, target: Path) -> None:
+    bootstrap(DEBIAN_SUITES[release], SLURM_PACKAGES, target)
     if not (version := run("chroot", target, "slurmctld", "-V").split()[-1]).startswith(release):
         raise LabError(f"Debian {DEBIAN_SUITES[release]} now has Slurm {version}, not {release}")
