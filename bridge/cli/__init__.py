@@ -11,6 +11,7 @@ from bridge.model.errors import BridgeError
 VERBS = [
     "serve",
     "demo",
+    "setup",
     "lab",
 ]
 

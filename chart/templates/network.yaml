@@ -1,0 +1,26 @@
+apiVersion: v1
+kind: Service
+metadata: {{- include "sbridge.namespaced" (list . "sbridge") | nindent 2 }}
+spec:
+  selector: {{- include "sbridge.selector" . | nindent 4 }}
+  ports:
+    - {name: http, port: 8080, targetPort: http}
+    - {name: admission, port: 443, targetPort: admission}
+{{- if .Values.networkPolicy.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "sbridge.namespaced" (list . "sbridge") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "sbridge.selector" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: {{- include "sbridge.selector" . | nindent 14 }}
+    {{- range $port := list "admission" "http" }}
+    - ports: [{port: {{ $port }}}]
+      from: {{ get $.Values.networkPolicy (print $port "From") | toJson }}
+    {{- end }}
+{{- end }}
