@@ -16,11 +16,14 @@ def why_held(cache: Cache, namespace: str, workload: Workload) -> str | None:
     ref = workload.ref
     if held := cache.holds.get(namespace, ref.uid):
         cure = f"sbridge resume -n {namespace} {ref.kind.lower()}/{ref.name}"
-        return f"{ref.kind} {ref.name} is held, because {held['spec']['reason']}; to go on, run: {cure}"
+        why = held["spec"].get("reason") or "it has a SlurmHold"
+        return f"{ref.kind} {ref.name} is held, because {why}; to go on, run: {cure}"
     return f"{ref.kind} {ref.name} is suspended" if workload.suspended else None
 
 
-async def hold(kube: Kube, cache: Cache, namespace: str, workload: Workload, job_id: int, why: str) -> None:
+async def hold(
+    kube: Kube, cache: Cache, namespace: str, workload: Workload, job_id: int | None, why: str
+) -> None:
     """Suspend the workload where it can be, else create a SlurmHold that goes when the workload does."""
     ref = workload.ref
     if workload.suspendable:

@@ -85,15 +85,16 @@ class View:
                 await self.tracker.read(job_id)
             await self.claims.refresh(family, self.roster.pods(family))
 
+    def world(self) -> World:
+        wait = self.settings.dead_node_wait
+        return World(time.time(), self.cluster, self.site, self.room, wait, self.tracker.error)
+
     def decisions(self, family: GangKey) -> Iterator[tuple[Gang, Decision]]:
         """For the declared gang and then each elastic member, each made only when it is asked for."""
         whole = self.roster.gang(family)
         jobs: list[tuple[GangKey, Job]] = [(j.mark.gang, j) for j in self.tracker.jobs_of(family) if j.mark]
         jobs += self.claims.jobs_of(family, (member.pod for member in whole.members))
-        settings = self.settings
-        world = World(
-            time.time(), self.cluster, self.site, self.room, settings.dead_node_wait, self.tracker.error
-        )
+        world = self.world()
         for gang, its_jobs in split(whole, jobs, self.room):
             if setback := self.setbacks.get(gang.key):
                 gang = replace(gang, setback=setback)

@@ -63,6 +63,12 @@ class Slurm(Protocol):
         Safe to repeat. A placeholder ends a moment after this returns.
         """
 
+    async def cancel(self, job: Job) -> None:
+        """As `scancel`: at once, whatever still runs. Safe to repeat."""
+
+    async def configuration(self) -> Mapping[str, object] | None:
+        """The controller's settings under their names in `slurm.conf`; None before Slurm 26.05."""
+
     async def outcome_problem(self) -> str | None:
         """Why external jobs will show as CANCELLED whatever their outcome; None if they will not."""
 

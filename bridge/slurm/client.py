@@ -131,6 +131,14 @@ class Client:
     async def release(self, job: Job, ending: Ending) -> None:
         await (self._external if job.external else self._placeholders).release(job, ending)
 
+    async def cancel(self, job: Job) -> None:
+        await self._controller.cancel(job.id)
+
+    async def configuration(self) -> Mapping[str, object] | None:
+        if not await self._calls.has(transport.CONF):
+            return None
+        return (await self._calls.read(transport.CONF, wire.WholeConf)).slurm_conf
+
     async def outcome_problem(self) -> str | None:
         return await self._libslurm.problem() if await self._calls.has(transport.ALLOCATE) else None
 

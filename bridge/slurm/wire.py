@@ -73,6 +73,10 @@ class Conf(Struct):
     slurm_conf: Values
 
 
+class WholeConf(Struct):
+    slurm_conf: dict[str, object]
+
+
 class Submitted(Struct):
     job_id: int
 
