@@ -46,7 +46,7 @@ def group(pod: Pod, objects: Objects) -> Group:
 
     culprit = reading.owner.ref[1:3] if reading.owner else ("pod", pod.name)
     with blaming(*culprit):
-        found = Group(missing=missing) if missing else sized(reading, declared)
+        found = replace(sized(reading, declared), missing=missing)
         annotations, workload = _inherited(reading, declared, body), _workload(reading, found.minimum)
     if found.minimum > MAX_GANG:
         raise Refusal(f"the gang needs {found.minimum} pods, and the most is {MAX_GANG}")

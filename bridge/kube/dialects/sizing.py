@@ -13,6 +13,8 @@ from bridge.model.pod import Pod
 
 
 def sized(reading: Reading, declared: Declared | None) -> Group:
+    if reading.claim and not declared:  # Volcano deletes the group of a Job that has finished
+        return Group(succeeded=bool(reading.shape and reading.shape.gang) and _succeeded(reading))
     if not reading.in_gang:
         return Group(succeeded=_succeeded(reading))
     shape, owner = reading.shape, reading.owner

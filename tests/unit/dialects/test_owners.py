@@ -144,6 +144,8 @@ def test_the_owner_says_when_the_work_has_succeeded(name, status):
     assert not world.group().succeeded
     world.find(example(name)[0]["kind"])["status"] = status
     assert world.group().succeeded
+    world.delete("PodGroup")
+    assert world.group().succeeded
 
 
 @pytest.mark.parametrize("manifests", [example("jobset"), under_podgroup(example("indexed-job"), 6)])
