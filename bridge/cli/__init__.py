@@ -9,11 +9,20 @@ from bridge.model.errors import BridgeError
 
 # Each of these modules has a function of its own name or, for a verb with sub-commands, a Typer of that name.
 VERBS = [
+    "queue",
+    "explain",
+    "cancel",
+    "resume",
+    "nodes",
+    "reconcile",
+    "doctor",
     "serve",
     "demo",
     "setup",
     "lab",
+    "completion",
 ]
+_TAKE_A_VALUE = ("-n", "--namespace", "-l", "--selector", "-o", "--output", "--context")
 
 
 def build_app() -> typer.Typer:
@@ -33,9 +42,18 @@ def build_app() -> typer.Typer:
     return app
 
 
+def verb_first(words: list[str]) -> list[str]:
+    """kubectl also takes its options before the verb, as in `-n team queue`."""
+    for index, word in enumerate(words):
+        if not word.startswith("-") and (index == 0 or words[index - 1] not in _TAKE_A_VALUE):
+            return [word, *words[:index], *words[index + 1 :]]
+    return words
+
+
 def main() -> None:
+    name = "kubectl slurm" if sys.argv[0].endswith("kubectl-slurm") else "sbridge"
     try:
-        status = build_app()(standalone_mode=False)
+        status = build_app()(verb_first(sys.argv[1:]), prog_name=name, standalone_mode=False)
     except typer.TyperException as error:
         # Not the usual 2 for a usage error, which `reconcile` needs for drift.
         message = error.format_message()

@@ -24,3 +24,10 @@ Selector = Annotated[
 ]
 Watch = Annotated[bool, typer.Option("--watch", "-w", help="Keep running, and print each change.")]
 NoHeaders = Annotated[bool, typer.Option("--no-headers", help="Leave out the table's header.")]
+Targets = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="POD|GROUP|JOBID...", show_default=False, help="Such as train-0, job/train or 4211."
+    ),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")]

@@ -2,8 +2,11 @@
 
 import shutil
 import sys
+import textwrap
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from bridge.cli.options import Format
@@ -22,6 +25,7 @@ class Column:
     numeric: bool = False  # aligned right
     elastic: bool = False  # may be cut to fit the terminal
     optional: bool = False  # may be dropped to fit the terminal, the last first
+    usual: int = 0  # the width to expect of rows that are yet to come
 
     def text(self, row: Row) -> str:
         value = row[self.cell] if isinstance(self.cell, str) else self.cell(row)
@@ -77,11 +81,14 @@ def terminal_width() -> int | None:
 class Table:
     """Columns measured on the first rows, so that later ones line up with them."""
 
-    def __init__(self, rows: Sequence[Row], columns: Sequence[Column], output: Format) -> None:
+    def __init__(
+        self, rows: Sequence[Row], columns: Sequence[Column], output: Format, *, growing: bool = False
+    ) -> None:
+        """With `growing`, room is left for the rows to come."""
         from rich.cells import cell_len
 
         self._widths = {
-            column: max(map(cell_len, (column.header, *map(column.text, rows))))
+            column: max(column.usual * growing, *map(cell_len, (column.header, *map(column.text, rows))))
             for column in columns
             if output is Format.WIDE or not column.wide
         }
@@ -118,6 +125,19 @@ class Table:
             spare += 1
         if (last := next(reversed(widths))).elastic and not last.numeric:
             widths[last] += max(spare, 0)
+
+
+def paragraph(label: str, text: str) -> str:
+    """`text` after `label`, wrapped under itself on a terminal."""
+    if not (width := terminal_width()):
+        return label + plain(text)
+    return textwrap.fill(
+        plain(text), width, initial_indent=label, subsequent_indent=" " * len(label), break_on_hyphens=False
+    )
+
+
+def since(moment: str | None) -> str | None:
+    return age(time.time() - datetime.fromisoformat(moment).timestamp()) if moment else None
 
 
 def age(seconds: float) -> str:

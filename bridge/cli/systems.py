@@ -7,7 +7,9 @@ from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
+    from bridge.admin.scope import Scope
     from bridge.kube.client import Kube
+    from bridge.scheduler.view import View
     from bridge.settings import Settings
     from bridge.slurm.api import Slurm
 
@@ -34,6 +36,18 @@ class Systems:
         kube = await Kube.connect(self.settings.context)
         self._stack.push_async_callback(kube.close)
         return kube
+
+    async def view(self) -> View:
+        from bridge.admin.snapshot import look
+
+        return await look(self.settings, await self.kube(), self.slurm())
+
+    def scope(self, namespace: str | None, all_namespaces: bool, selector: str | None = None) -> Scope:
+        """As with kubectl, the context's namespace unless another or all are asked for."""
+        from bridge.admin.scope import Scope, own_namespace, parse_selector
+
+        chosen = None if all_namespaces else namespace or own_namespace(self.settings.context)
+        return Scope(chosen, parse_selector(selector))
 
 
 def run(work: Callable[[Systems], Awaitable[T]], context: str | None = None) -> T:

@@ -1,0 +1,1 @@
+"""What the admin's commands find out and do. Nothing here prints."""
