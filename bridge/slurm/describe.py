@@ -66,7 +66,14 @@ def _packing(part: Part, nodes: Sequence[SlurmNode], whole_nodes: bool) -> Json:
 
     node_count = ceil(part.tasks / next(filter(enough_nodes, range(most, 0, -1)), most))
     each = ceil(part.tasks / node_count)
-    return {"tasks": node_count * each, "tasks_per_node": each, "memory_per_node": each * memory}
+    return {
+        "tasks": node_count * each,
+        "tasks_per_node": each,
+        "memory_per_node": each * memory,
+        # 24.11 does not work these out, and would give one node.
+        "minimum_nodes": node_count,
+        "maximum_nodes": node_count,
+    }
 
 
 def _component(request: JobRequest, part: Part, nodes: Sequence[SlurmNode], settings: Settings) -> Json:
@@ -95,6 +102,7 @@ def _component(request: JobRequest, part: Part, nodes: Sequence[SlurmNode], sett
         "current_working_directory": "/",
         **_packing(part, nodes, whole_nodes),
     }
+    component["minimum_cpus"] = component["tasks"] * component["cpus_per_task"]
     if request.external:
         component["flags"] = ["EXTERNAL_JOB"]
         # With PreemptParameters=send_user_signal, GraceTime then signals no node, which would strand it.

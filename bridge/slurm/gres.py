@@ -26,7 +26,8 @@ def parse_gres(text: str) -> tuple[Gres, Devices]:
     counts: Counter[str] = Counter()
     devices: dict[str, tuple[int, ...]] = {}
     for name, count, unit, note in _ENTRY.findall(re.sub(r":\(null\)|:no_consume|N/A", "", text)):
-        count = note.removeprefix("CNT:") if note.startswith("CNT:") else count
+        if note.startswith("CNT:"):  # then a number before it is a type, as in `gpu:3090`
+            name, count, unit = f"{name}:{count}{unit}".rstrip(":"), note.removeprefix("CNT:"), ""
         counts[name] += int(count or 1) * 1024 ** " KMGTP".index(unit or " ")
         if indexes := tuple(_indexes(note)):
             devices[name] = devices.get(name, ()) + indexes

@@ -36,7 +36,7 @@ async def occupied(cluster, job):
                 masks = cluster.slurm("sh", "-c", probe, job_id, node=node, check=False).stdout.split()[1::2]
                 return any(int(mask, 16) & 1 << 14 for mask in masks)
 
-            await soon(ignores_term)
+            await soon(ignores_term, timeout=8)
 
 
 def cpu_nodes(cluster):

@@ -30,6 +30,7 @@ async def test_a_job_is_the_users_own_and_carries_its_marks(slurm, cluster):
 async def test_requests_are_packed_and_allocations_are_read_for_each_node(slurm):
     cases = [
         (part(12, 2, 1000, gpus=1), Sharing.SHARED, [(16, 8000, 8), (8, 4000, 4)]),
+        (part(40, 2, 100), Sharing.SHARED, [(64, 3200, 0), (16, 800, 0)]),
         (part(2, 2, 1001, gpus=2, max_per_node=1), Sharing.SHARED, [(2, 1001, 2)] * 2),
         (part(3, 2, 100, gpus=1, max_per_node=2), Sharing.SHARED, [(4, 200, 2)] * 2),
         # Memory per CPU would come to 64 times this on a whole node, and to twice this on a core.

@@ -87,6 +87,13 @@ def present(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def text(job: Any, field: str) -> str | None:
+    try:
+        return getattr(job, field)  # type: ignore[no-any-return]
+    except UnicodeDecodeError as error:
+        return error.object.decode(errors="replace")
+
+
 def gres_text(gres: Json) -> str:
     return ",".join(
         f"{name}:{held['count']}(IDX:{held['indexes']})"
@@ -117,13 +124,13 @@ def job_row(job: Any, state: list[str]) -> Json:
         job_id=job.id,
         job_state=state,
         submit_time=number(job.submit_time),
-        name=job.name,
+        name=text(job, "name"),
         user_name=job.user_name,
         account=job.account,
         partition=job.partition,
         qos=job.qos,
         priority=number(job.priority),
-        comment=job.comment,
+        comment=text(job, "comment"),
         admin_comment=job.admin_comment,
         batch_host=job.batch_host,
         het_job_id=number(job.heterogeneous_id),
@@ -205,10 +212,9 @@ def submit(body: Json, user: str, **_: Any) -> Json:
             gpus_per_task=gres or None,
             environment=dict(pair.split("=", 1) for pair in wanted["environment"]),
             resource_sharing={"none": "exclusive", "mcs": "mcs"}.get(wanted.pop("shared", [""])[0]),
-            nodes={"min": 1, "max": wanted["ntasks"]},
+            nodes={"min": wanted.pop("minimum_nodes", 1), "max": wanted.pop("maximum_nodes", wanted["ntasks"])},
         )
-        if "ntasks_per_node" in wanted:
-            wanted["nodes"] = wanted["ntasks"] // wanted["ntasks_per_node"]
+        del wanted["minimum_cpus"]
         return {"job_id": pyslurm.JobSubmitDescription(**wanted).submit()}
 
 
