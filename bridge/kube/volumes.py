@@ -17,23 +17,25 @@ _ANYWHERE: Terms = ((),)
 
 
 def storage_of(pod: Pod, cache: Cache) -> Storage:
-    node_terms, unprovisioned = [], []
+    node_terms, unready, unprovisioned = [], [], []
     for name in pod.volume_claims:
         claim = cache.volume_claims.get(pod.namespace, name)
         where = _where(claim, pod, cache) if claim else "does not exist"
-        if isinstance(where, str):
+        if not claim or isinstance(where, str):
             return Storage(obstacle=f"volume claim {name} {where}")
         if where != _ANYWHERE:
             node_terms.append(where)
-        if claim and not _is_bound(claim):
-            unprovisioned.append(name)
-    return Storage(tuple(node_terms), tuple(unprovisioned))
+        if not (_is_bound(claim) and _volume_of(claim, cache)):
+            unready.append(name)
+            if not _is_under_way(claim, cache):
+                unprovisioned.append(name)
+    return Storage(tuple(node_terms), tuple(unready), tuple(unprovisioned))
 
 
 async def provision(kube: Kube, cache: Cache, namespace: str, name: str, node_name: str) -> None:
     """Tell the provisioner which node was chosen, or reserve an existing volume there."""
     claim, node = cache.volume_claims.get(namespace, name), cache.nodes.get("", node_name)
-    if not claim or not node or _is_bound(claim) or _selected_node(claim) or _reserved_volume(claim, cache):
+    if not claim or not node or _is_under_way(claim, cache):
         return
     reachable = (v for v in _free_volumes(claim, cache) if any(selects(t, node.labels) for t in _affinity(v)))
     if volume := min(reachable, key=_capacity, default=None):
@@ -57,16 +59,15 @@ def _where(claim: Json, pod: Pod, cache: Cache) -> Terms | str:
         user := _other_user(claim, pod, cache)
     ):
         return f"is ReadWriteOncePod, and pod {user.name} has it"
-    if _is_bound(claim):
-        volume = cache.volumes.get("", claim["spec"]["volumeName"])
-        return _affinity(volume) if volume else "has lost its volume"
     storage_class = _storage_class(claim, cache)
-    if storage_class.get("volumeBindingMode") != "WaitForFirstConsumer" or claim["spec"].get("volumeName"):
+    if not _is_bound(claim) and storage_class.get("volumeBindingMode") != "WaitForFirstConsumer":
         return "is not bound yet"
+    if volume := _volume_of(claim, cache):
+        return _affinity(volume)
     if node := _selected_node(claim):
         return ((Requirement(NODE_NAME_FIELD, "In", (node,)),),)
-    if volume := _reserved_volume(claim, cache):
-        return _affinity(volume)
+    if claim["spec"].get("volumeName"):
+        return "names a volume that does not exist"
     if storage_class["provisioner"] == _NO_PROVISIONER:
         terms = {term for volume in _free_volumes(claim, cache) for term in _affinity(volume)}
         return tuple(sorted(terms)) or "matches no free volume"
@@ -104,9 +105,16 @@ def _capacity(volume: Json) -> int:
     return amounts(volume["spec"]["capacity"])["storage"]
 
 
-def _reserved_volume(claim: Json, cache: Cache) -> Json | None:
+def _volume_of(claim: Json, cache: Cache) -> Json | None:
+    """The volume that the claim is bound to, or that is reserved for it."""
+    if name := claim["spec"].get("volumeName"):
+        return cache.volumes.get("", name)
     uid = claim["metadata"]["uid"]
     return next((v for v in cache.volumes.values() if v["spec"].get("claimRef", {}).get("uid") == uid), None)
+
+
+def _is_under_way(claim: Json, cache: Cache) -> bool:
+    return bool(_selected_node(claim) or _volume_of(claim, cache))
 
 
 def _free_volumes(claim: Json, cache: Cache) -> Iterator[Json]:

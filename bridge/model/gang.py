@@ -23,7 +23,8 @@ class Storage:
     """What a pod's volumes ask of its node."""
 
     node_terms: tuple[Terms, ...] = ()
-    unprovisioned: tuple[str, ...] = ()  # claims that wait for a node to be chosen
+    unready: tuple[str, ...] = ()  # claims that have no volume yet
+    unprovisioned: tuple[str, ...] = ()  # those of them that wait for a node to be chosen
     obstacle: str | None = None  # why the pod could not start on any node
 
 

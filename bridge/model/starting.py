@@ -96,9 +96,8 @@ def bind(
         return Wait(Cause.PLACEMENT, f"its pods do not fit on the nodes of Slurm job {job.id}")
     if not placement or _must_be_vacated(attempt, contract, world):
         return Wait(Cause.OCCUPIED, f"Slurm job {job.id} has its nodes, and waits for pods there to stop")
-    if provisions := _provisions(placement, world):
-        decision.actions += provisions
-        return Wait(Cause.VOLUME, f"waiting for volume claim {provisions[0].claim} on {provisions[0].node}")
+    if wait := _await_volumes(placement, world, decision):
+        return wait
 
     taken = {pod.stamp.seat for pod in attempt.live if pod.stamp}
     # Seats whose pods succeeded come last, so that a replacement takes the seat of a pod that did not.
@@ -123,14 +122,19 @@ def _must_be_vacated(attempt: Attempt, contract: Contract, world: World) -> bool
     return any(pod.allocated for allotment in nodes for pod in world.room.pods_on(allotment.node))
 
 
-def _provisions(placement: Placement, world: World) -> list[Provision]:
-    by_claim = {
-        claim: Provision(seat.member.pod, claim, world.room.nodes[node].name)
-        for seat, node in reversed(placement)
+def _await_volumes(placement: Placement, world: World, decision: Decision) -> Wait | None:
+    unready = {
+        claim: (seat.member, world.room.nodes[node].name)
+        for seat, node in reversed(placement)  # the first of several pods that share a claim decides
         if seat.member
-        for claim in seat.member.storage.unprovisioned
+        for claim in seat.member.storage.unready
     }
-    return list(by_claim.values())
+    wait = None
+    for claim, (member, node) in unready.items():
+        wait = Wait(Cause.VOLUME, f"waiting for volume claim {claim} on {node}")
+        if claim in member.storage.unprovisioned:
+            decision.actions.append(Provision(member.pod, claim, node))
+    return wait
 
 
 def _tag(gang: Gang, seats: Sequence[Seat], contract: Contract, world: World) -> Tag:

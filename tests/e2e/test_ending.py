@@ -17,6 +17,13 @@ def indexed_job(name, queue, size=2, **arguments):
     return batch_job(name, template, completionMode="Indexed", completions=size, parallelism=size)
 
 
+def replicated(kind, name, queue, spec=None, **arguments):
+    labels = {"app": name}
+    template = batch_job(name, pod(name, queue, labels=labels, restartPolicy="Always", **arguments))["spec"]
+    spec = {"replicas": 2, "selector": {"matchLabels": labels}} | template | (spec or {})
+    return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
 def only_job(cluster, state="RUNNING"):
     (job,) = eventually(lambda: cluster.jobs(state))
     return job
@@ -100,32 +107,33 @@ def test_scancel_of_a_queued_gang_stops_its_pods_but_not_their_namesakes(cluster
 
 @pytest.mark.one_release
 def test_scancel_holds_an_owner_that_cannot_be_suspended(cluster):
-    template = indexed_job("managed", cluster.queue())
-    template["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "elsewhere"}
-    cluster.create(template)
-    first = cluster.wait_for_phase("Running", "managed", count=2)
+    """Kueue would undo a suspension. The test makes the pods, as the Job's controller would back off."""
+    queue = cluster.queue()
+    body = batch_job("managed", pod("managed", queue), managedBy="example.com/test")
+    body["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "elsewhere"}
+    uid = cluster.create(body)["metadata"]["uid"]
+
+    def create_pod(name):
+        body = pod(name, queue)
+        owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "managed", "uid": uid, "controller": True}
+        body["metadata"]["ownerReferences"] = [owner]
+        cluster.create(body)
+
+    create_pod("first")
+    cluster.wait_for_phase("Running", "first")
     cluster.slurm("scancel", only_job(cluster).id)
-    (hold,) = eventually(lambda: cluster.list("sbridge.dev/v1alpha1/SlurmHold"))
-    eventually(lambda: first.keys().isdisjoint(cluster.pods()))
-    # The Job's controller would wait out its back-off, so this stands in for its next pod.
-    successor = pod("next", annotations=template["spec"]["template"]["metadata"]["annotations"])
-    old = next(iter(first.values()))
-    successor["metadata"] |= {key: old["metadata"][key] for key in ("labels", "ownerReferences")}
-    successor["spec"]["schedulerName"] = "sbridge"
-    cluster.create(successor)
+    eventually(cluster.pods, {})
+    create_pod("next")
     cluster.wait_for_message("next", f"sbridge resume -n {cluster.namespace} job/managed")
     assert cluster.active_jobs() == []
 
-    cluster.delete("sbridge.dev/v1alpha1/SlurmHold", hold["metadata"]["name"])
-    eventually(lambda: "held" not in cluster.condition("next").get("message", ""))
+    cluster.delete("sbridge.dev/v1alpha1/SlurmHold", uid)
+    cluster.wait_for_phase("Running", "next")
 
 
 @pytest.mark.one_release
 def test_scancel_of_one_replica_of_a_service_leaves_the_rest_to_its_owner(cluster):
-    template = pod("web", cluster.queue(), labels={"app": "web"}, restartPolicy="Always")
-    del template["metadata"]["name"]
-    spec = {"replicas": 2, "selector": {"matchLabels": {"app": "web"}}, "template": template}
-    cluster.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec})
+    cluster.create(replicated("Deployment", "web", cluster.queue()))
     victim, bystander = cluster.wait_for_phase("Running", "web", count=2)
     cluster.slurm("scancel", cluster.job_id(victim))
     eventually(lambda: victim not in cluster.pods())
@@ -168,10 +176,8 @@ def test_the_successor_of_a_preempted_gang_starts_on_neither_node_early(cluster,
 
 def test_a_preempted_gang_gets_slurms_grace_time_and_queues_again(cluster):
     queue = cluster.queue("hybrid", qos="polite")
-    template = indexed_job("victim", queue, gpus=8, stop_seconds=600, terminationGracePeriodSeconds=2)
-    ignore = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
-    template["spec"]["podFailurePolicy"] = {"rules": [ignore]}
-    cluster.create(template)
+    slow = {"gpus": 8, "stop_seconds": 600, "terminationGracePeriodSeconds": 2}
+    cluster.create(replicated("StatefulSet", "victim", queue, {"podManagementPolicy": "Parallel"}, **slow))
     pods = cluster.wait_for_phase("Running", "victim", count=2)
     victim = only_job(cluster)
 
@@ -182,7 +188,6 @@ def test_a_preempted_gang_gets_slurms_grace_time_and_queues_again(cluster):
         cluster.let_stop(name)
     eventually(lambda: cluster.sacct(batch)["State"], "COMPLETED")
     assert cluster.sacct(victim.id)["State"] == "PREEMPTED"
-    assert not cluster.get(JOB, "victim")["spec"]["suspend"]
     eventually(lambda: [job.name for job in cluster.jobs("RUNNING")], [victim.name])
 
 
