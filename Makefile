@@ -35,7 +35,8 @@ crds: $(INSTALLED)
 	$(BIN)/python -m bridge.operator.permissions chart/files/rules.yaml
 
 # Keeps the versions already in the lock file. `make lock UPGRADE=--upgrade` moves to the newest.
-lock: $(INSTALLED)
+lock:
+	test -x $(BIN)/uv || { $(PYTHON) -m venv $(VENV) && $(BIN)/pip install --quiet uv; }
 	$(BIN)/uv pip compile --quiet --system-certs --extra dev --universal --python-version 3.11 \
 		--custom-compile-command 'make lock' $(UPGRADE) pyproject.toml --output-file requirements.lock
 
@@ -45,7 +46,7 @@ $(INSTALLED): requirements.lock pyproject.toml
 		{ apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -qy python3-venv; } || \
 		{ echo "error: install python3-venv, or run this with sudo" >&2; exit 1; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --no-deps --requirement requirements.lock
+	$(BIN)/pip install --progress-bar off --use-pep517 --no-deps --requirement requirements.lock
 	$(BIN)/pip install --quiet --no-deps --editable .
 	$(BIN)/pip check
 	touch $@

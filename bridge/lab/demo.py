@@ -84,9 +84,13 @@ class Tour:
         self._whole_node = {"cpu": lab.shape.real_nodes[0].cpus}
 
     def run_gangs_beside_a_batch_job(self) -> None:
-        _heading("1. Beside Bob's batch job, Alice runs a gang of real containers and a gang on simulated GPUs")
+        _heading(
+            "1. Beside Bob's batch job, Alice runs a gang of real containers and a gang on simulated GPUs"
+        )
         wait_for_go = "--wrap=until [ -e go ]; do sleep 0.2; done"
-        batch = self._lab.slurm("sbatch", "--parsable", "--job-name=simulation", wait_for_go, user="bob").strip()
+        batch = self._lab.slurm(
+            "sbatch", "--parsable", "--job-name=simulation", wait_for_go, user="bob"
+        ).strip()
         self._queue("physics", "alice", "phys", "cpu")
         self._queue("physics-gpu", "alice", "phys", "gpu")
         self._gang("hello", "physics", {"cpu": 1})
@@ -111,7 +115,9 @@ class Tour:
         self._gang("deadline", "urgent", self._whole_node)
         self._wait_for_phase("Running", "deadline")
         self._show_both_sides()
-        self._show("kubectl", "get", "events", "--field-selector=involvedObject.name=filler-0", _EVENT_COLUMNS)
+        self._show(
+            "kubectl", "get", "events", "--field-selector=involvedObject.name=filler-0", _EVENT_COLUMNS
+        )
         self._finish("deadline")
 
     def show_the_ledger(self) -> None:

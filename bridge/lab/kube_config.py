@@ -81,6 +81,7 @@ conf_dir = "{directory}/cni"
         },
         "authorization": {"mode": "AlwaysAllow"},
         "resolvConf": "",
+        "clusterDNS": ["127.0.0.1"],  # nothing listens, but without one every pod gets a warning
         "volumePluginDir": "/var/lib/volume-plugins",
         "imageGCHighThresholdPercent": 100,
         "evictionHard": {"nodefs.available": "0%", "imagefs.available": "0%", "nodefs.inodesFree": "0%"},
