@@ -129,6 +129,62 @@ spec:
                 default: 15m
                 description: How long a gang whose pods are created in steps holds its allocation for the next step.
                 x-kubernetes-int-or-string: true
+              spod:
+                properties:
+                  namespace:
+                    description: Where the pods are created. Keep tenants out of it.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                    type: string
+                  hostPaths:
+                    description: The host paths that pods may mount.
+                    items:
+                      properties:
+                        path:
+                          description: A directory of the node. Pods mount exactly this path, and nothing below
+                            it by itself.
+                          maxLength: 4096
+                          pattern: ^/
+                          type: string
+                        readOnly:
+                          default: false
+                          description: Pods may only read it.
+                          type: boolean
+                      required:
+                      - path
+                      type: object
+                    type: array
+                  volumeClaims:
+                    description: The PersistentVolumeClaims that pods may mount.
+                    items:
+                      type: string
+                    type: array
+                  secrets:
+                    description: The Secrets that pods may read, or pull images with.
+                    items:
+                      type: string
+                    type: array
+                  configMaps:
+                    description: The ConfigMaps that pods may read.
+                    items:
+                      type: string
+                    type: array
+                  metadataKeys:
+                    default:
+                    - app
+                    description: The labels and annotations that a template may set.
+                    items:
+                      type: string
+                    type: array
+                  trustImageGroups:
+                    default: false
+                    description: Allow host paths and claims on nodes whose runtime adds the groups in the image's
+                      /etc/group.
+                    type: boolean
+                required:
+                - namespace
+                type: object
+                description: Lets any user's batch job in this account and partition spawn pods.
             required:
             - user
             - account

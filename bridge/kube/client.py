@@ -84,9 +84,7 @@ class Kube:
         timeout: aiohttp.ClientTimeout = _CALL,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response, not yet read."""
-        headers = {"Content-Type": content_type, "Accept": accept}
-        for credential in (await self.configuration.auth_settings()).values():
-            headers[credential["key"]] = credential["value"]
+        headers = {"Content-Type": content_type, "Accept": accept, **await self._credentials()}
         try:
             async with self._session.request(
                 method,
@@ -104,6 +102,35 @@ class Kube:
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unavailable(f"Kubernetes did not answer: {str(error) or 'timed out'}") from error
+
+    async def _credentials(self) -> dict[str, str]:
+        return {each["key"]: each["value"] for each in (await self.configuration.auth_settings()).values()}
+
+    async def execute(self, path: str, container: str, *command: str) -> str | None:
+        """Run a command through a pod's `exec` path. Returns why it failed, if it did."""
+        params = [("container", container), ("stderr", "true"), *(("command", word) for word in command)]
+        try:
+            async with (
+                self._calls,
+                asyncio.timeout(_CALL.total),
+                self._session.ws_connect(
+                    self.configuration.host + path,
+                    params=params,
+                    protocols=["v4.channel.k8s.io"],
+                    headers=await self._credentials(),
+                    proxy=self.configuration.proxy,
+                    server_hostname=self.configuration.tls_server_name,
+                ) as socket,
+            ):
+                async for message in socket:
+                    if message.type is aiohttp.WSMsgType.BINARY and message.data.startswith(b"\x03{"):
+                        status = orjson.loads(message.data[1:])
+                        return None if status["status"] == "Success" else str(status.get("message"))
+        except aiohttp.WSServerHandshakeError as error:
+            return f"Kubernetes answered {error.status}"
+        except (aiohttp.ClientError, TimeoutError) as error:
+            return f"Kubernetes did not answer: {str(error) or 'timed out'}"
+        return "Kubernetes did not say how the command ended"
 
     async def call(self, method: str, path: str, body: object = None, **options: Any) -> Json:
         async with self._calls, self.open(method, path, body, **options) as response:

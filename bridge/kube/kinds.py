@@ -35,6 +35,7 @@ class Endpoint:
 
 PODS = Endpoint("v1", "pods")
 NODES = Endpoint("v1", "nodes")
+CONFIG_MAPS = Endpoint("v1", "configmaps")
 EVENTS = Endpoint("v1", "events")
 NAMESPACES = Endpoint("v1", "namespaces")
 VOLUMES = Endpoint("v1", "persistentvolumes")

@@ -19,4 +19,5 @@ def read_node(body: Json, _before: Node | None = None) -> Node:
         ready=conditions.get("Ready") == "True",
         cordoned=spec.get("unschedulable", False),
         address=addresses.get("InternalIP", ""),
+        strict_groups=status.get("features", {}).get("supplementalGroupsPolicy", False),
     )

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from bridge.model import names
 from bridge.model.errors import Refusal
 from bridge.model.job import Job
+from bridge.model.marks import StepMark
 from bridge.model.options import Options
 from bridge.model.queue import QueueSpec
+from bridge.model.spod import gang_prefix
 
 # A queue that exists but cannot be read stands as the reason why.
 Queues = Mapping[str, QueueSpec | Refusal]
@@ -23,16 +25,27 @@ class Grant:
     qos: str | None
 
 
-def grant(options: Options, namespace: str, service_account: str, queues: Queues, slurm_user: str) -> Grant:
+def grant(
+    options: Options,
+    namespace: str,
+    service_account: str,
+    queues: Queues,
+    slurm_user: str,
+    step: StepMark | None = None,
+) -> Grant:
+    """`step` is the mark of a pod that says that spod made it."""
     name = options.queue or _only_queue(options, namespace, service_account, queues)
     spec = queues.get(name)
     if spec is None:
         raise Refusal(f"SlurmQueue {name} does not exist; {_choices(namespace, queues)}")
     if isinstance(spec, Refusal):
         raise Refusal(f"SlurmQueue {name} is not valid: {spec}")
-    if namespace not in spec.namespaces:
+    if step and charges_callers(spec, namespace, queues):
+        user = step.user
+    elif namespace in spec.namespaces:
+        user = spec.user_for(namespace, service_account)
+    else:
         raise Refusal(f"namespace {namespace} may not use SlurmQueue {name}; {_choices(namespace, queues)}")
-    user = spec.user_for(namespace, service_account)
     if is_superuser(user, slurm_user):
         raise Refusal(f"SlurmQueue {name} names the user {user}, who is never charged")
     if conflict := _conflict(options, spec, user):
@@ -51,12 +64,17 @@ def is_ours(job: Job, cluster: str, queues: Queues) -> bool:
     if not job.tag or job.tag.cluster != cluster:
         return False
     queue = queues.get(job.tag.queue)
-    return (
-        isinstance(queue, QueueSpec)
-        and job.tag.gang.namespace in queue.namespaces
-        and job.user in queue.users
-        and job.account.lower() == queue.account.lower()
-    )
+    if not isinstance(queue, QueueSpec) or job.account.lower() != queue.account.lower():
+        return False
+    namespace, name = job.tag.gang
+    if charges_callers(queue, namespace, queues):
+        return name.partition("/")[2].startswith(gang_prefix(job.uid))
+    return namespace in queue.namespaces and job.user in queue.users
+
+
+def charges_callers(spec: QueueSpec, namespace: str, queues: Queues) -> bool:
+    """Whether a pod here is believed about who called spod. Never where tenants can make pods."""
+    return spec.spod is not None and spec.spod.namespace == namespace and not usable(namespace, queues)
 
 
 def is_superuser(user: str, slurm_user: str) -> bool:

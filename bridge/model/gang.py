@@ -11,7 +11,7 @@ from bridge.model.access import Grant, Queues, grant
 from bridge.model.demand import Terms
 from bridge.model.errors import Refusal
 from bridge.model.group import Group
-from bridge.model.marks import GangKey
+from bridge.model.marks import GangKey, StepMark
 from bridge.model.options import Options, minutes, parse_options, stated
 from bridge.model.pod import Pod
 from bridge.model.queue import QueueSpec
@@ -90,9 +90,10 @@ def contract_for(
 ) -> Contract:
     """One member may state an option for all, but no two may disagree."""
     options = parse_options(stated(inherited) | _agreed(stated(pod.annotations) for pod in pods))
-    accounts = {pod.service_account for pod in pods}
+    steps = ((pod.service_account, StepMark.among(pod.annotations)) for pod in pods)
+    askers = {(name, step.user if step else ""): step for name, step in steps}
     granted, *others = (
-        grant(options, pods[0].namespace, name, queues, slurm_user) for name in sorted(accounts)
+        grant(options, pods[0].namespace, who[0], queues, slurm_user, askers[who]) for who in sorted(askers)
     )
     for other in others:
         if other != granted:

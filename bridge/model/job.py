@@ -69,6 +69,8 @@ class Job:
     end: int | None = None  # expected, while running
     allocation: tuple[Allotment, ...] = ()  # in Slurm's node order; empty unless it runs
     excluded: tuple[frozenset[str], ...] = ()  # nodes, for each component
+    uid: int | None = None  # accounting gives neither
+    gid: int | None = None
 
     @property
     def mark(self) -> Tag | None:

@@ -6,10 +6,13 @@ reads well in `sacct` and a shell script can match it. Readers skip words they d
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import NamedTuple
 from urllib.parse import quote, unquote
+
+from bridge.model import names
 
 VERSION = "sbridge=1"
 _MOST_SEATS = 2**16  # far above any gang; it keeps a forged mark from costing memory
@@ -146,3 +149,37 @@ class Stamp:
             return None
         plausible = all(0 <= number < 2**32 for number in numbers) and numbers[-1] < _MOST_SEATS
         return cls(gang, *numbers) if plausible else None
+
+
+@dataclass(frozen=True, slots=True)
+class StepMark:
+    """The run of a batch job for which spod made a pod, and what the pod takes of its allocation."""
+
+    user: str
+    step: str
+    nodes: str  # the step's, as a host list; empty if it has an allocation of its own
+    job: int
+    submitted: int
+    restarts: int
+    rank: int
+    tasks: int
+    cpus: int
+    memory: int
+    gpus: int
+
+    def __str__(self) -> str:
+        return _write(**asdict(self))
+
+    @classmethod
+    def among(cls, annotations: Mapping[str, str]) -> StepMark | None:
+        if names.SPOD_STEP not in annotations:
+            return None
+        words = _read(annotations[names.SPOD_STEP])
+        try:
+            keys = ("job", "submitted", "restarts", "rank", "tasks", "cpus", "memory", "gpus")
+            numbers = [int(words[key]) for key in keys]
+            mark = cls(words["user"], words["step"], words["nodes"], *numbers)
+        except (KeyError, ValueError):
+            return None
+        plausible = all(0 <= number < 2**32 for number in numbers) and mark.rank < mark.tasks < _MOST_SEATS
+        return mark if plausible else None

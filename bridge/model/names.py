@@ -11,6 +11,10 @@ GANG_SIZE = PREFIX + "group-size"
 JOB_ID = PREFIX + "job-id"
 STAMP = PREFIX + "binding"
 
+# On the pods of spod. They have a prefix of their own, since they are not options.
+SPOD_STEP = f"spod.{PREFIX}step"
+SPOD_JOB = f"spod.{PREFIX}job"  # a label
+
 # On nodes. MANAGED is both a label and a taint.
 MANAGED = PREFIX + "managed"
 SLURM_NAME = PREFIX + "slurm-name"

@@ -17,6 +17,7 @@ class Node:
     ready: bool = True
     cordoned: bool = False
     address: str = ""
+    strict_groups: bool = False  # its runtime can ignore the groups that an image gives a user
 
     @property
     def managed(self) -> bool:

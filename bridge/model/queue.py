@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
-from pydantic.alias_generators import to_camel
+from pydantic import AfterValidator, Field
 
 from bridge.model import units
+from bridge.model.schema import Resource
+from bridge.model.spod import SpodSpec
 
 
 def _checked(parse: Callable[[str], object]) -> AfterValidator:
@@ -20,18 +21,6 @@ def _checked(parse: Callable[[str], object]) -> AfterValidator:
 SlurmName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.@-]*$", max_length=128)]
 Duration = Annotated[str, Field(max_length=32), _checked(units.seconds)]
 Quantity = Annotated[str, Field(max_length=32), _checked(units.quantity)]
-
-
-class Resource(BaseModel):
-    """A part of a custom resource."""
-
-    model_config = ConfigDict(
-        alias_generator=to_camel,
-        populate_by_name=True,
-        frozen=True,
-        coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
-    )
 
 
 class ServiceAccountUser(Resource):
@@ -66,6 +55,8 @@ class QueueSpec(Resource):
     """How long the seat of a lost member waits for a replacement before the gang is released."""
     stage_wait: Duration = "15m"
     """How long a gang whose pods are created in steps holds its allocation for the next step."""
+    spod: SpodSpec | None = None
+    """Lets any user's batch job in this account and partition spawn pods."""
 
     def user_for(self, namespace: str, service_account: str) -> str:
         for mapped in self.service_accounts:

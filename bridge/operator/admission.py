@@ -13,6 +13,7 @@ from bridge.kube.client import Kube
 from bridge.kube.kinds import Endpoint, Json
 from bridge.model import access, options
 from bridge.model.errors import BridgeError, Refusal, Unavailable
+from bridge.model.marks import StepMark
 from bridge.model.node import Node
 from bridge.operator import policies
 from bridge.operator.certificate import Certificate
@@ -62,12 +63,13 @@ class Admission:
 
     async def _review(self, pod: Json, namespace: str) -> str:
         """Runs on the webhook's thread."""
-        asked = options.parse_options(options.stated(pod["metadata"].get("annotations") or {}))
+        annotations = pod["metadata"].get("annotations") or {}
+        asked, step = options.parse_options(options.stated(annotations)), StepMark.among(annotations)
         spec, schedulers = pod["spec"], self._settings.scheduler_names
 
         def check(queues: access.Queues) -> None:
             account = spec.get("serviceAccountName", "default")
-            access.grant(asked, namespace, account, queues, self._settings.slurm_user)
+            access.grant(asked, namespace, account, queues, self._settings.slurm_user, step)
 
         if asked.queue:  # else it may be on the pod's group or owner, which only the scheduler sees
             try:

@@ -153,9 +153,12 @@ def _validations(settings: Settings) -> list[Json]:
             || object.spec.schedulerName in {_cel(settings.scheduler_names)}
             || (!variables.creating && {_tolerates("oldObject")})
             || variables.keptOff || variables.system""",
-        f"only the bridge writes the annotation {names.STAMP}": f"""variables.creating
-            ? !object.metadata.?annotations[?{_cel(names.STAMP)}].hasValue()
-            : {_unchanged([names.STAMP], "annotations")}""",
+        **{
+            f"only the bridge writes the annotation {mark}": f"""variables.creating
+                ? !object.metadata.?annotations[?{_cel(mark)}].hasValue()
+                : {_unchanged([mark], "annotations")}"""
+            for mark in (names.STAMP, names.SPOD_STEP)
+        },
         "a pod that has a Slurm allocation cannot change its gang, its queue or its job id": f"""
             !variables.stamped || {_unchanged([*_MEMBERSHIP, names.JOB_ID], "labels", "annotations")}""",
         "a pod that has a Slurm allocation cannot be resized": """

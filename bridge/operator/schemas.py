@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from bridge.model.queue import Resource
+from bridge.model.schema import Resource
 
 
 class Condition(Resource):

@@ -54,6 +54,11 @@ class Tracker:
     def families(self) -> Collection[GangKey]:
         return self._by_family.keys()
 
+    @property
+    def states(self) -> Mapping[int, str]:
+        """Every job's state and flags, as of the last poll."""
+        return self._states
+
     def jobs_of(self, family: GangKey) -> list[Job]:
         return [self.own[job_id] for job_id in sorted(self._by_family.get(family, ())) if job_id in self.own]
 

@@ -24,7 +24,7 @@ class Slurm(Protocol):
     async def states(self) -> Mapping[int, str]:
         """The state and flags of every job, as in `RUNNING,SIGNALING`, in one cheap call.
 
-        While nothing changes it returns the same object. Array tasks are left out.
+        While nothing changes it returns the same object. An array task shows once it has an id of its own.
         """
 
     async def job(self, job_id: int) -> Job | None:

@@ -28,8 +28,9 @@ def states_of(reply: wire.States) -> dict[int, str]:
     components = []
     for entry in reply.jobs or ():
         number, _, offset = entry.job_id.partition("+")
-        if not number.isdigit():
-            continue  # an array task
+        number, _, task = number.partition("_")  # an array task has its own id here, not the array's
+        if not number.isdigit() or (task and not task.isdigit()):
+            continue  # the tasks of an array that are not yet jobs
         if offset in ("", "0"):
             states[int(number)] = ",".join(entry.state)
         else:
@@ -75,6 +76,8 @@ def job_of(components: Sequence[wire.Job]) -> Job:
         submitted=leader.submit_time.value,
         name=leader.name,
         user=leader.user_name,
+        uid=leader.user_id,
+        gid=leader.group_id,
         account=leader.account,
         partition=leader.partition,
         qos=leader.qos,

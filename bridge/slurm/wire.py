@@ -114,6 +114,8 @@ class Job(Struct):
     submit_time: Number
     name: str = ""
     user_name: str = ""
+    user_id: int | None = None
+    group_id: int | None = None
     account: str = ""
     partition: str = ""
     qos: str = ""
