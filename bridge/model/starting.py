@@ -87,7 +87,7 @@ def bind(
 ) -> Wait | None:
     """Bind every seat's pod to the attempt's running job, or say why none can be."""
     job, room = attempt.job, world.room
-    if gang.setback and world.now < gang.setback.until:
+    if gang.setback and gang.setback.wait.cause is Cause.BINDING and world.now < gang.setback.until:
         decision.wake_at(gang.setback.until)
         return gang.setback.wait
     left = spare(job, ((room.slurm_name(p.node or ""), charge(p.demand.requests)) for p in attempt.live))

@@ -12,13 +12,15 @@ from bridge.kube.events import Events
 from bridge.model import actions
 from bridge.model.actions import Action, Decision
 from bridge.model.decide import report_on
-from bridge.model.errors import BridgeError, Refusal
-from bridge.model.gang import Gang, Setback
+from bridge.model.errors import BridgeError
+from bridge.model.gang import Gang
 from bridge.model.marks import GangKey
-from bridge.model.report import Cause, Phase, Wait
-from bridge.scheduler.executor import Executor, Failure, is_final
+from bridge.model.report import Cause, Phase
+from bridge.scheduler.executor import Executor, Failure
+from bridge.scheduler.nudge import nudge_after_external_jobs
 from bridge.scheduler.reports import Reports
 from bridge.scheduler.rotation import Rotation
+from bridge.scheduler.setbacks import Setbacks
 from bridge.scheduler.statuses import PodStatuses
 from bridge.scheduler.view import View
 from bridge.scheduler.workqueue import Priority, WorkQueue
@@ -37,6 +39,7 @@ class Scheduler:
         self.queue: WorkQueue[GangKey] = WorkQueue()
         self._view, self._reports, self._events = view, reports, events
         self.executor = Executor(view, events)
+        self._setbacks = Setbacks(view.setbacks)
         self._gangs: dict[GangKey, set[GangKey]] = {}  # of each family, as last decided
         self.failures: Counter[GangKey] = Counter()
         self._unplaced: set[GangKey] = set()  # families whose wait may depend on the nodes
@@ -46,7 +49,7 @@ class Scheduler:
         view.tracker.on_change = lambda family: self.queue.add(family, Priority.URGENT)
         view.tracker.on_error_change = self._revisit_all
         view.room.on_change = self._on_room
-        view.cache.queues.listeners.append(lambda *_: self._forgive_refusals())
+        view.cache.queues.listeners.append(lambda *_: self._setbacks.forgive_refusals())
 
     async def run(self) -> None:
         view = self._view
@@ -60,6 +63,7 @@ class Scheduler:
             tasks.create_task(Rotation(view.slurm, view.tracker, view.inventory).run())
             tasks.create_task(PodStatuses(view, self._reports, self._events).run(self.lull))
             tasks.create_task(self._events.run(self.lull))
+            tasks.create_task(nudge_after_external_jobs(view.slurm, view.tracker))
             tasks.create_task(self._sweep())
 
     async def lull(self) -> None:
@@ -78,8 +82,7 @@ class Scheduler:
             write = log.warning if isinstance(error, BridgeError | Failure) else log.exception
             write("will try again", gang=str(family), error=str(error))
         else:
-            if not any(gang in self._view.setbacks for gang in self._gangs.get(family, ())):
-                self.failures.pop(family, None)
+            self.failures.pop(family, None)
         self.queue.add_at(family, wake)
 
     async def _decide_and_act(self, family: GangKey) -> float | None:
@@ -115,23 +118,14 @@ class Scheduler:
 
     async def _act(self, family: GangKey, gang: Gang, acting: Awaitable[list[Action]]) -> Failure | None:
         """A failure to start a gang becomes a setback, which its pods show; any other is returned."""
-        setbacks = self._view.setbacks
         try:
-            done = await acting
+            self._setbacks.succeeded(gang.key, await acting)
         except Failure as failure:
             if not isinstance(failure.action, actions.Submit | actions.Bind):
                 return failure
             log.warning("setback", gang=str(gang.key), error=str(failure))
-            self.failures[family] += 1
-            setbacks[gang.key] = _setback(failure, self.failures[family])
+            self._setbacks.failed(gang.key, failure)
             self.queue.add(family)
-        else:
-            # A new job does not yet show that a binding which was refused will now succeed.
-            proof = (
-                actions.Bind if gang.setback and gang.setback.doomed_job else (actions.Bind, actions.Submit)
-            )
-            if any(isinstance(action, proof) for action in done):
-                setbacks.pop(gang.key, None)
         return None
 
     def _publish(self, family: GangKey, decided: list[tuple[Gang, Decision]]) -> None:
@@ -141,10 +135,10 @@ class Scheduler:
                 gangs.add(gang.key)
                 self._reports.publish(gang.key, report)
             if not gang.waiting and decision.phase is not Phase.STOPPING:
-                self._view.setbacks.pop(gang.key, None)
+                self._setbacks.forget(gang.key)
         for key in self._gangs.pop(family, set()) - gangs:
             self._reports.publish(key, None)
-            self._view.setbacks.pop(key, None)
+            self._setbacks.forget(key)
         if gangs:
             self._gangs[family] = gangs
         causes = {decision.wait.cause for _, decision in decided if decision.wait}
@@ -172,24 +166,3 @@ class Scheduler:
     def _revisit_all(self) -> None:
         for family in self._view.families:
             self.queue.add(family, Priority.BACKGROUND)
-
-    def _forgive_refusals(self) -> None:
-        setbacks = self._view.setbacks
-        for key in [key for key, setback in setbacks.items() if setback.wait.cause is Cause.SLURM_REFUSED]:
-            del setbacks[key]
-
-
-def _setback(failure: Failure, count: int) -> Setback:
-    action, error, now = failure.action, failure.error, time.time()
-    if isinstance(action, actions.Bind):
-        if is_final(error):
-            wait = Wait(Cause.REFUSED, f"Kubernetes refused to bind a member: {error}")
-            return Setback(wait, now + backoff(count, first=5, longest=300), doomed_job=action.job.id)
-        return Setback(Wait(Cause.BINDING, f"cannot bind its pods yet: {error}"), now + backoff(count))
-    if isinstance(error, Refusal):
-        return Setback(
-            Wait(Cause.SLURM_REFUSED, f"Slurm refused the job: {error}"), now + backoff(count, 2, 30)
-        )
-    return Setback(
-        Wait(Cause.SLURM_UNAVAILABLE, f"waiting for Slurm: {error}"), now + backoff(count, first=1)
-    )

@@ -88,6 +88,9 @@ class Slurm(Protocol):
 
     async def drain(self, name: str, reason: str) -> None: ...
 
+    async def wake_scheduler(self, node: str) -> None:
+        """Ask for a scheduling pass, by an update of this node that changes nothing."""
+
     async def undrain(self, name: str) -> None: ...
 
     async def reconfigure(self) -> None:

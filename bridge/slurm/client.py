@@ -193,6 +193,9 @@ class Client:
     async def drain(self, name: str, reason: str) -> None:
         await self._controller.update_node(name, state=["DRAIN"], reason=reason)
 
+    async def wake_scheduler(self, node: str) -> None:
+        await self._controller.update_node(node)
+
     async def undrain(self, name: str) -> None:
         if "DRAIN" in (await self._controller.node(name)).state:
             await self._controller.update_node(name, state=["UNDRAIN"])

@@ -9,7 +9,7 @@ from bridge.lab.kube_api import ApiError, KubeApi
 from bridge.lab.kube_config import simulated_node
 from bridge.lab.simulated_pod import EXIT_CODE, RUN_SECONDS, SIMULATED, STOP_SECONDS
 from tests.support.slurm_commands import SlurmCommands
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually
 
 TEST_LABEL = "test.sbridge.dev/owned"
 _ACCOUNTS = {"alice": "phys", "bob": "bio", "carol": "phys"}
@@ -112,7 +112,7 @@ class Cluster(KubeApi, SlurmCommands):
     def logs(self, name):
         return self.request("GET", f"{self.path('Pod', name)}/log")
 
-    def wait_for_phase(self, phase, prefix="", count=None, timeout=30):
+    def wait_for_phase(self, phase, prefix="", count=None, timeout=PATIENCE):
         """Wait until the pods with this prefix, at least one or exactly `count`, are all in `phase`."""
         __tracebackhide__ = True
 

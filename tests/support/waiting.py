@@ -1,12 +1,14 @@
 """Waiting for a condition, and watching one hold."""
 
 import inspect
+import os
 import time
 
+PATIENCE = float(os.environ.get("SBRIDGE_TEST_PATIENCE", "30"))  # seconds; less makes failures quicker
 _ANY_TRUE_VALUE = object()
 
 
-def eventually(probe, equals=_ANY_TRUE_VALUE, *, timeout=30):
+def eventually(probe, equals=_ANY_TRUE_VALUE, *, timeout=PATIENCE):
     """Call `probe` until it returns `equals`, or without that anything true, and return its result.
 
     A probe may assert, or trip over a field that is not there yet. One that asserts ends with `return True`.
