@@ -119,12 +119,13 @@ def _variables(settings: Settings, managed: list[Node]) -> list[Json]:
         **nodes,
         **hosts,
         binding="request.kind.kind == 'Binding'",
+        pod="dyn(object)",  # else the type checker warns that a Binding has no spec
         creating="request.operation == 'CREATE'",
-        node="(variables.binding ? dyn(object).target.?name : object.spec.?nodeName).orValue('')",
+        node="(variables.binding ? dyn(object).target.?name : variables.pod.spec.?nodeName).orValue('')",
         managed=_within("variables.node", nodes),
-        host=f"object.spec.?nodeSelector[?{_cel(HOSTNAME_LABEL)}].orValue('')",
-        terms="""object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution
-            .?nodeSelectorTerms.orValue([])""",
+        host=f"variables.pod.spec.?nodeSelector[?{_cel(HOSTNAME_LABEL)}].orValue('')",
+        terms="""variables.pod.spec.?affinity.?nodeAffinity
+            .?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])""",
         keptOff=f"""(variables.host != '' && !{_within("variables.host", hosts)})
             || (size(variables.terms) > 0 && variables.terms.all(term,
                 term.?matchExpressions.orValue([]).exists(e, e.key == {_cel(names.MANAGED)}
@@ -149,9 +150,9 @@ def _validations(settings: Settings) -> list[Json]:
             !variables.binding || !variables.managed || {_may("create", "", "pods", "binding")}""",
         f"a toleration covers the taint {names.MANAGED} of the nodes that Slurm schedules; {use_a_queue}; "
         f"to run elsewhere, narrow it, or require the node affinity '{names.MANAGED} DoesNotExist'": f"""
-            variables.binding || variables.node != '' || !{_tolerates("object")}
-            || object.spec.schedulerName in {_cel(settings.scheduler_names)}
-            || (!variables.creating && {_tolerates("oldObject")})
+            variables.binding || variables.node != '' || !{_tolerates("variables.pod")}
+            || variables.pod.spec.schedulerName in {_cel(settings.scheduler_names)}
+            || (!variables.creating && {_tolerates("dyn(oldObject)")})
             || variables.keptOff || variables.system""",
         **{
             f"only the bridge writes the annotation {mark}": f"""variables.creating

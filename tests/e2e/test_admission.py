@@ -163,7 +163,7 @@ def test_a_tenant_cannot_get_round_slurm(cluster, tenant):
 
 
 def test_a_bound_pod_stays_in_its_gang(cluster, tenant):
-    cluster.create(pod("bound", cluster.queue()))
+    cluster.create(pod("bound", cluster.queue("pods")))  # a real kubelet, which can resize
     cluster.wait_for_phase("Running", "bound")
     for part, key, value, cause in [
         ("annotations", STAMP, None, "only the bridge writes"),
@@ -173,7 +173,7 @@ def test_a_bound_pod_stays_in_its_gang(cluster, tenant):
     ]:
         for subresource in ("", "/status"):
             assert cause in tenant.patching("bound", {"metadata": {part: {key: value}}}, subresource)
-    bigger = {"spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": "8"}}}]}}
+    bigger = {"spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": "2"}}}]}}
     assert "cannot be resized" in tenant.patching("bound", bigger, "/resize")
     assert tenant.patching("bound", {"metadata": {"labels": {"a": "b"}, "annotations": {"c": "d"}}}) == ""
 
@@ -214,6 +214,10 @@ def test_system_pods_and_the_bridges_own_reach_managed_nodes(cluster, tenant):
     assert bridge_user.startswith("system:serviceaccount:")
     prebound = pod("spawned", "any", nodeName="sim1", annotations={STAMP: "sbridge=1"})
     assert dry_run(prebound, headers={"Impersonate-User": bridge_user})
+
+
+def test_the_policy_passes_the_type_checker(cluster, tenant):
+    eventually(lambda: cluster.get("ValidatingAdmissionPolicy", "sbridge")["status"]["typeChecking"], {})
 
 
 def test_a_replaced_certificate_is_used_without_a_restart(cluster, tenant, certificate, site):

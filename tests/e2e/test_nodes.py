@@ -167,17 +167,22 @@ def test_jobs_survive_the_loss_of_a_node_and_a_reconfigure(cluster, queue, dynam
     eventually(lambda: cluster.show("node", "dyn2")["Partitions"], "gpu")
     cluster.create([pod("run-here", queue, **on(dynamic)), pod("run-there", queue, **on("sim2"))])
     cluster.wait_for_phase("Running", "run", count=2)
+    cluster.create(pod("waits", queue, cpu=8, **on(dynamic)))  # its job excludes every other node
+    eventually(lambda: cluster.jobs("PENDING"))
 
     cluster.delete("Node", "dyn2")
     eventually(lambda: slurm_knows(cluster, "dyn2"), False)
     cluster.slurm("scontrol", "reconfigure")  # which empties the partition of dynamic nodes
     eventually(lambda: cluster.show("node", dynamic)["Partitions"], "gpu")
 
+    assert cluster.phases("run") == ["Running"] * 2 and not cluster.is_stopping("run-here")
+    cluster.end_pod("run-here")
+    cluster.wait_for_phase("Running", "waits")
+
     set_metadata(cluster, dynamic, "labels", {MANAGED: None})
     eventually(lambda: "being removed" in (drain_reason(cluster, dynamic) or ""))
     assert [job.state for job in cluster.active_jobs()] == ["RUNNING"] * 2
-    assert cluster.phases("run") == ["Running"] * 2 and not cluster.is_stopping("run-here")
-    cluster.end_pod("run-here")
+    cluster.end_pod("waits")
     eventually(lambda: slurm_knows(cluster, dynamic), False)
 
 
@@ -199,10 +204,9 @@ def test_nodes_that_others_created_are_never_changed(cluster, bridge):
 
 
 def preempt_politely(cluster, queue, node):
-    cluster.create(pod("victim", queue, gpus=2, cpu=8, options={"qos": "polite"}, **on(node)))
+    cluster.create(pod("victim", queue, gpus=8, options={"qos": "polite"}, **on(node)))
     cluster.wait_for_phase("Running", "victim")
-    gpus = int(cluster.get("Node", node)["status"]["allocatable"]["nvidia.com/gpu"])
-    cluster.create(pod("preemptor", queue, gpus=gpus, options={"qos": "high"}, **on(node)))
+    cluster.create(pod("preemptor", queue, gpus=8, options={"qos": "high"}, **on(node)))
 
 
 def strand(cluster, node):
@@ -230,3 +234,13 @@ def test_a_static_node_that_grace_time_strands_comes_back_and_drains_stay(cluste
     cluster.wait_for_phase("Running", "preemptor", timeout=60)
     assert "NOT_RESPONDING" not in cluster.show("node", "sim1")["State"]
     assert drain_reason(cluster, "sim2").startswith("bad DIMM")
+
+
+@pytest.mark.external
+@pytest.mark.bridge_env(SBRIDGE_RECONFIGURE_SLURM="false")
+def test_send_user_signal_keeps_grace_time_from_stranding_a_node(lab, cluster, bridge, queue):
+    lab.add_slurm_conf("PreemptParameters=send_user_signal")
+    preempt_politely(cluster, queue, "sim1")
+    cluster.wait_for_phase("Running", "preemptor", timeout=60)
+    # A signal that is sent takes ten seconds to fail.
+    consistently(lambda: "NOT_RESPONDING" not in cluster.show("node", "sim1")["State"], seconds=12)
