@@ -1,12 +1,14 @@
 """The webhook and the guard, as the API server applies them."""
 
 import base64
+import socket
 import ssl
 
 import pytest
 
 from bridge.lab.certificates import self_signed
 from bridge.lab.kube_api import ApiError
+from bridge.operator import permissions
 from tests.support import sweep
 from tests.support.objects import batch_job, pod
 from tests.support.waiting import eventually
@@ -24,7 +26,14 @@ TOLERATE_ALL = [{"operator": "Exists"}]
 @pytest.fixture
 def bridge_rules():
     """The guard exempts the bridge's user, so that must not be the controllers' too."""
-    return EVERYTHING
+    return permissions.rules(
+        [
+            *permissions.CLUSTER,
+            *permissions.ADMISSION,
+            *permissions.OWN_NAMESPACE,
+            *permissions.SPOD_NAMESPACE,
+        ]
+    )
 
 
 @pytest.fixture(scope="module")
@@ -257,3 +266,10 @@ def test_admission_goes_with_its_owner(cluster, another_bridge, bridge_env):
     eventually(installed, [True] * 3)
     cluster.delete("ClusterRole", "release")
     eventually(installed, [False] * 3)
+
+
+def test_a_port_that_is_taken_stops_the_service(cluster, another_bridge, bridge_env):
+    with socket.create_server((cluster.address, PORT)):
+        another_bridge.start(**bridge_env, wait=False)
+        assert another_bridge.wait_for_exit() == 1
+    assert "SBRIDGE_ADMISSION_LISTEN: cannot listen" in another_bridge.log

@@ -136,21 +136,26 @@ class _Planner:
     def _update(self, node: Node, known: SlurmNode) -> Iterator[Fix]:
         wanted, named = self._describe(node), registration.partitions_of(node)
         stranded = "NOT_RESPONDING" in known.states
-        if stranded or wanted.comment != known.comment:
+        described, _, joined = known.comment.partition(registration.JOINED)
+        if stranded or wanted.comment != described:
             # A new node would take jobs, so one that is out of service waits too.
             if not _is_busy(known) and not is_out(known) and not self._drain_reason(node):
                 kind = fixes.Revive if stranded else fixes.Update
                 partitions = self._existing(node, named or known.partitions)
-                yield kind(known.name, wanted, partitions=partitions)
+                comment = wanted.comment + known.comment.removeprefix(described)
+                yield kind(known.name, replace(wanted, comment=comment), partitions=partitions)
                 return
             why = _PREVENTION if stranded else f"it now has {wanted.size}"
             self.notes[known.name].append(f"to be registered again once it is idle and in service; {why}")
+        comment = known.comment
         if not named and not known.partitions:  # a NodeSet may have placed it
-            if not self.survey.default_partition:
+            default = joined if joined in self.survey.partitions else self.survey.default_partition
+            if not default:
                 raise Refusal(f"it is in no partition; set {registration.PARTITION}")
-            named = frozenset([self.survey.default_partition])
+            named = frozenset([default])
+            comment = (described or wanted.comment) + registration.JOINED + default
         if missing := self._existing(node, named) - known.partitions:
-            yield fixes.Join(known.name, replace(wanted, comment=known.comment), partitions=missing)
+            yield fixes.Join(known.name, replace(wanted, comment=comment), partitions=missing)
 
     def _let_go(self, known: SlurmNode) -> Iterator[Fix]:
         """A Slurm node that no managed node stands for."""

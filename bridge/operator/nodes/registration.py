@@ -22,6 +22,9 @@ FEATURES = names.PREFIX + "features"
 _WORD = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
 _KEYWORDS = ("ALL", "DEFAULT")
 _MARK = f"{VERSION} cluster="
+# Ends the comment of a node that joined the default partition. Slurm forgets that when it is reconfigured,
+# and by then the default may be another.
+JOINED = " joined="
 
 
 def is_system(pod: Pod) -> bool:

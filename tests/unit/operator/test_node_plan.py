@@ -134,6 +134,10 @@ def test_a_registration_cut_short_is_finished():
 def test_partitions():
     (join,) = planned(NODE, replace(OURS, partitions=frozenset()))
     assert str(join) == "add Slurm node n1 to partition gpu"
+    joined = replace(OURS, comment=join.wanted.comment)
+    assert planned(NODE, joined) == []
+    assert planned(NODE, replace(joined, partitions=frozenset()), default_partition="cpu") == [join]
+    assert planned(NODE, joined, DAEMON)[0].wanted.comment.endswith(" joined=gpu")
     assert planned(NODE, replace(OURS, partitions=frozenset(["cpu"]))) == []
     node = annotated(partition="cpu, typo")
     assert in_slurm(node, OURS)[0].partitions == {"cpu"}
