@@ -6,7 +6,7 @@ ARG DEBIAN_FRONTEND=noninteractive
 RUN apt-get update \
  && apt-get install -y --no-install-recommends ca-certificates python3 libslurm42t64 systemd-standalone-sysusers slurm-wlm-jwt-plugin \
  && rm -rf /var/lib/apt/lists/* \
- && useradd --uid 65532 --no-create-home --shell /usr/sbin/nologin sbridge
+ && echo sbridge:x:65532:65532::/nonexistent:/usr/sbin/nologin >>/etc/passwd
 
 FROM runtime AS build
 RUN apt-get update \
