@@ -2,16 +2,22 @@
 
 import asyncio
 import signal
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from contextvars import copy_context
+from socket import gethostname
+from typing import TypeVar
 
 import structlog
 from aiohttp import web
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential_jitter
 
 import bridge.slurm
+from bridge.fence import may_write
 from bridge.kube.cache import Cache
 from bridge.kube.client import Kube
 from bridge.kube.events import Events
+from bridge.kube.lease import Lease
 from bridge.model.errors import Unavailable
 from bridge.operator.admission import Admission
 from bridge.operator.groups import GroupStatuses
@@ -25,6 +31,7 @@ from bridge.settings import Settings
 from bridge.slurm.api import Slurm
 
 log = structlog.get_logger()
+T = TypeVar("T")
 
 
 class Service:
@@ -37,13 +44,19 @@ class Service:
         self.admission = (
             Admission(kube, self.cache, settings, cert) if (cert := settings.tls_cert_file) else None
         )
-        self._starting = "starting"
+        self.lease: Lease | None = None  # once this replica leads
+        self._starting: str | None = "starting"
+        self._loaded = asyncio.Event()
 
     def unready(self) -> str | None:
-        if self.view is None:
+        if self.view is None and self._starting:
             return self._starting
         if self.admission and not self.admission.ready:
             return "admission is not installed yet"
+        if self.view is None:
+            return self.cache.error
+        if self.lease and not self.lease.is_safe():
+            return "the Lease could not be renewed"
         return f"Slurm: {self.view.tracker.error}" if self.view.tracker.error else self.cache.error
 
     async def run(self) -> None:
@@ -51,16 +64,48 @@ class Service:
         app.add_routes(health_routes(self.unready))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(serve(app, self.settings.listen))
-            tasks.create_task(self._lead())
+            tasks.create_task(self._take_turn())
+            if self.admission:
+                tasks.create_task(self._admit(self.admission))
+
+    async def _take_turn(self) -> None:
+        settings = self.settings
+        lease = Lease(
+            self.kube, settings.lease_namespace, settings.lease_name, f"{gethostname()}/{settings.listen}"
+        )
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                standing_by = tasks.create_task(self._stand_by())
+                await lease.acquire()
+                standing_by.cancel()
+            self.lease, self._starting = lease, "starting"
+            fenced = copy_context()
+            fenced.run(may_write.set, lease.is_safe)
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(lease.keep())
+                tasks.create_task(self._lead(), context=fenced)
+        finally:
+            await lease.release()
+
+    async def _stand_by(self) -> None:
+        """Keep only what admission needs. The rest is read afresh on taking over, so that none of it lags."""
+        await asyncio.sleep(1)  # a replica that is alone has the Lease by now
+        stores = self.cache.queues, self.cache.nodes
+        await self._patiently(self.cache.load_only, *stores)
+        self._starting = None
+        self._loaded.set()
+        log.info("standing by")
+        await asyncio.gather(*(store.follow() for store in stores))
+
+    async def _admit(self, admission: Admission) -> None:
+        await self._loaded.wait()
+        await admission.run()
 
     async def _lead(self) -> None:
         """The parts that write to either system, of which only one copy may run."""
-        patiently = AsyncRetrying(
-            retry=retry_if_exception_type(Unavailable),
-            wait=wait_exponential_jitter(initial=0.2, max=5, jitter=0.2),
-            before_sleep=self._note_delay,
-        )
-        view: View = await patiently(View.load, self.settings, self.kube, self.slurm, self.cache)
+        await self._patiently(self.cache.load_only, self.cache.queues, self.cache.nodes)
+        self._loaded.set()  # admission need not wait for Slurm
+        view: View = await self._patiently(View.load, self.settings, self.kube, self.slurm, self.cache)
         scheduler = Scheduler(view, self.reports, self.events)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.cache.follow())
@@ -68,14 +113,20 @@ class Service:
             tasks.create_task(GroupStatuses(self.kube, self.cache, self.reports).run())
             tasks.create_task(QueueStatusWriter(self.kube, self.slurm, self.reports, self.settings).run())
             tasks.create_task(NodeSync(view).run())
-            if self.admission:  # every replica that has a loaded cache should run this one
-                tasks.create_task(self.admission.run())
             self.view = view
             log.info("ready", cluster=view.cluster, slurm=view.site.release)
 
+    async def _patiently(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(Unavailable),
+            wait=wait_exponential_jitter(initial=0.2, max=3, jitter=0.2),
+            before_sleep=self._note_delay,
+        )
+        return await retrying(call, *arguments)
+
     def _note_delay(self, state: RetryCallState) -> None:
         self._starting = f"starting: {state.outcome and state.outcome.exception()}"
-        log.warning(self._starting)
+        log.warning("waiting to start", cause=self._starting)
 
 
 async def run_service(settings: Settings) -> None:

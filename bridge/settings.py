@@ -50,6 +50,10 @@ class Settings(BaseSettings):
     """Names this Kubernetes cluster in job tags. By default, taken from the uid of `kube-system`."""
     scheduler_names: Names = ("sbridge",)
     """The scheduler names to answer to, separated by commas. Admission sets the first."""
+    lease_namespace: str = "kube-system"
+    """The namespace of the Lease by which replicas choose their leader."""
+    lease_name: str = "sbridge"
+    """The name of that Lease."""
     poll_interval: float = Field(0.2, gt=0)
     """Seconds between two looks at the states of Slurm's jobs."""
     dead_node_wait: int = Field(300, ge=0)

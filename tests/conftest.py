@@ -113,7 +113,7 @@ def another_bridge(site, cluster, tmp_path_factory):
     """A second bridge, not yet started."""
     process = BridgeProcess(site, tmp_path_factory.mktemp("bridge"))
     yield process
-    process.kill()
+    process.stop()
 
 
 @pytest.fixture(scope="session")

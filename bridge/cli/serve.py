@@ -1,14 +1,24 @@
 """`sbridge serve`."""
 
+import os
+import sys
+
 
 def serve() -> None:
     """Run the bridge. Its settings come from SBRIDGE_* environment variables."""
+    import structlog
     import uvloop
 
+    from bridge.kube.lease import Deposed
     from bridge.logs import configure_logs
     from bridge.service import run_service
     from bridge.settings import load_settings
 
     settings = load_settings()
     configure_logs(settings.log_level)
-    uvloop.run(run_service(settings))
+    try:
+        uvloop.run(run_service(settings))
+    except Deposed as error:
+        # A fresh process is the surest way to forget everything that it knew as the leader.
+        structlog.get_logger().warning("starting again as a standby", cause=str(error))
+        os.execv(sys.executable, sys.orig_argv)

@@ -49,8 +49,11 @@ class Cache:
         return next((f"{s.endpoint.plural}: {s.error}" for s in self.stores if s.error), None)
 
     async def load(self) -> None:
+        await asyncio.gather(self.objects.load(), self.load_only(*self.stores))
+
+    async def load_only(self, *stores: Store[Any]) -> None:
         try:
-            await asyncio.gather(self.objects.load(), *(store.load() for store in self.stores))
+            await asyncio.gather(*(store.load() for store in stores))
         except ApiError as error:
             if error.status == 404:
                 raise Refusal("the bridge's CRDs are not installed; run: kubectl apply -R -f crds") from None

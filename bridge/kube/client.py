@@ -13,6 +13,7 @@ from typing import Any
 import aiohttp
 import orjson
 
+from bridge.fence import check_fence
 from bridge.kube.kinds import Json
 from bridge.model.errors import BridgeError, Refusal, Unavailable
 
@@ -85,6 +86,8 @@ class Kube:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response, not yet read."""
         headers = {"Content-Type": content_type, "Accept": accept, **await self._credentials()}
+        if method != "GET":
+            check_fence()
         try:
             async with self._session.request(
                 method,

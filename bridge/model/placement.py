@@ -89,7 +89,7 @@ def _in_rank_order(seats: Sequence[Seat], hosts: list[_Host], hostile: Hostile) 
 
 
 def _search(kinds: list[list[Seat]], hosts: list[_Host], hostile: Hostile) -> Placement | None:
-    """Slurm reports totals for each node, so unlike members may need some trying to find their way back in."""
+    """Slurm reports only totals for each node, so fitting unlike members back in can take some trying."""
 
     def loads(host: _Host, rests: list[list[Seat]]) -> Iterator[tuple[_Host, list[list[Seat]]]]:
         """Each way to fill one node, with the seats that it leaves; the most of the largest kind first."""

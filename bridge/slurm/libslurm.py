@@ -7,6 +7,7 @@ import time
 import orjson
 import structlog
 
+from bridge.fence import check_fence
 from bridge.model.errors import BridgeError, Unavailable
 from bridge.settings import Settings
 from bridge.slurm import transport
@@ -41,6 +42,7 @@ class Libslurm:
         except TimeoutError:
             raise Unavailable("Slurm is slow to end jobs") from None
         try:
+            check_fence()
             if time.monotonic() - self._failed_at < RETRY_AFTER:
                 return self._problem
             for _ in range(2):

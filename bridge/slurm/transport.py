@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Protocol, TypeVar
 
+from bridge.fence import check_fence
 from bridge.model.errors import BridgeError, Refusal, Unavailable
 from bridge.slurm import wire
 from bridge.slurm.api import Observer
@@ -103,6 +104,8 @@ class Calls:
                 async with asyncio.timeout(3 * limit) as deadline, self._lanes[endpoint.lane]:
                     started = time.monotonic()
                     deadline.reschedule(asyncio.get_running_loop().time() + limit)
+                    if endpoint.method != "GET":
+                        check_fence()
                     reply = await self._transport.send(endpoint, str(subject), body, user)
             except TimeoutError:
                 raise Unavailable(f"Slurm did not answer within {limit:g} s") from None

@@ -10,6 +10,7 @@ from pathlib import Path
 import urllib3
 import yaml
 
+from bridge.operator import permissions
 from tests.support import sweep
 from tests.support.cluster import Cluster
 from tests.support.waiting import eventually
@@ -68,7 +69,9 @@ class BridgeProcess:
         """End it, and remove the admission that would call it."""
         self.kill()
         if self._started_as:
-            sweep.remove_admission(Cluster(self._site))
+            cluster = Cluster(self._site)
+            sweep.remove_admission(cluster)
+            sweep.remove_lease(cluster)
             self._started_as = None
 
     def start(self, *, wait=True, rules=None, **variables):
@@ -146,6 +149,7 @@ class BridgeProcess:
         account = {"name": name, "namespace": NAMESPACE}
         cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
         cluster.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account})
+        rules = [*rules, *permissions.rules(permissions.OWN_NAMESPACE)]  # no bridge starts without its Lease
         cluster.apply(rbac | {"kind": "ClusterRole", "rules": rules})
         role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name}
         subjects = [{"kind": "ServiceAccount", **account}]

@@ -85,6 +85,7 @@ class LabSite:
                 wait_for("the API server", cluster.is_ready, 30)
             if thorough:
                 sweep.remove_admission(cluster)
+                sweep.remove_lease(cluster)
             sweep.remove_objects(cluster, cluster.cluster_wide_kinds() if thorough else cluster.created_kinds)
             sweep.end_jobs(cluster)
             sweep.reset_kubernetes_nodes(cluster, self.shape.nodes)

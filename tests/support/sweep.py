@@ -21,6 +21,11 @@ def remove_admission(cluster):
         cluster.delete(kind, None)
 
 
+def remove_lease(cluster):
+    """So that the next bridge need not wait for a killed one's to run out."""
+    cluster.delete("coordination.k8s.io/v1/Lease", "sbridge", "kube-system")
+
+
 def remove_objects(cluster, kinds):
     """Remove all pods and queues, the tests' namespaces, and what tests made of these cluster-wide kinds."""
     # Namespaces go first, so that no controller makes new pods. Nothing waits for them to vanish.
