@@ -13,6 +13,7 @@ from bridge.settings import Settings
 Conf = Mapping[str, str]
 
 _SETTING = re.compile(r"^[ \t]*(\w+)(?:\[\d+\])?[ \t]*=([^#\r\n]*)", re.MULTILINE)
+_IMPLIED = {"all": "limits,qos", "safe": "limits", "limits": "associations", "qos": "associations"}
 _SHARING = "MCSPlugin=mcs/label and MCSParameters=ondemand,select in slurm.conf"
 
 
@@ -38,6 +39,9 @@ def examine(conf: Conf | None, settings: Settings, nodes: Sequence[SlurmNode]) -
         )
         return
     conf = defaultdict(str, conf)
+    for word, implied in _IMPLIED.items():
+        if word in conf["accountingstorageenforce"]:
+            conf["accountingstorageenforce"] += f",{implied}"
     yield from _identity(conf, settings)
     yield from _scheduling(conf, nodes)
     yield from _hooks(conf, nodes)

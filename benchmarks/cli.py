@@ -1,0 +1,58 @@
+"""Time the admin's commands as a person runs them: `python -m benchmarks.cli [--pods N]`."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import time
+
+import uvloop
+
+from benchmarks.arena import arena
+from benchmarks.load import load_on
+
+RUNS = 5
+PODS_PER_NODE = 50
+HELP_TARGET = 0.2
+LISTING_TARGET = 3
+
+
+def seconds(*argv):
+    times = []
+    for _ in range(RUNS):
+        started = time.monotonic()
+        subprocess.run(argv, check=True, capture_output=True)
+        times.append(time.monotonic() - started)
+    return statistics.median(times)
+
+
+def report(words, target):
+    figure = seconds(sys.executable, "-m", "bridge", *words.split())
+    print(f"| sbridge {words} | {figure:.2f} s | {target} s | {'yes' if figure <= target else 'MISSED'} |")
+
+
+async def fill(place, pods, size):
+    async with load_on(place) as load:
+        await load.run([body for number in range(pods // size) for body in place.gang(f"g{number}", size)])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pods", type=int, default=10_000, help="how many run; 0 times only --help")
+    parser.add_argument("--gang-size", type=int, default=8, help="each gang is one Slurm job")
+    options = parser.parse_args()
+    print("| Command | Median | Target | Met |\n|---|---|---|---|")
+    report("--help", HELP_TARGET)
+    if not options.pods:
+        return
+    with arena(nodes=options.pods // PODS_PER_NODE + 1) as place:
+        uvloop.run(fill(place, options.pods, options.gang_size))
+        place.bridge.stop()  # it would still be writing events
+        report("queue -A", LISTING_TARGET)
+        report("reconcile", LISTING_TARGET)
+        yardstick = seconds("kubectl", "get", "pods", "--all-namespaces")
+        print(f"| kubectl get pods -A, for comparison | {yardstick:.2f} s | | |")
+
+
+if __name__ == "__main__":
+    main()
