@@ -9,7 +9,7 @@ from bridge.admin.queue import Row, batch_row, gang_row, hostlist, reason_of
 from bridge.admin.reasons import BY_CAUSE, Holder, by_reason
 from bridge.admin.resume import held_workloads
 from bridge.admin.snapshot import Standing, standings
-from bridge.admin.targets import Target, find
+from bridge.admin.targets import Target, find, owner_in
 from bridge.kube.kinds import EVENTS, PODS
 from bridge.model.job import Job, JobState
 from bridge.model.pod import Pod
@@ -30,9 +30,10 @@ class Explanation:
 
 
 async def explain(view: View, target: Target) -> list[Explanation]:
-    """One for each gang that the target has."""
+    """One for each gang that the target has, those that are held first."""
     if found := find(view, await standings(view, target.scope), target):
-        return [await _of_gang(view, standing) for standing in found]
+        explained = [await _of_gang(view, standing) for standing in found]
+        return sorted(explained, key=lambda one: one.holder is Holder.NOBODY)
     if target.job_id is not None:
         known = view.tracker.others.get(target.job_id) or view.tracker.own.get(target.job_id)
         jobs = [known] if known else await view.slurm.accounted(target.job_id)
@@ -208,7 +209,7 @@ def _of_workloads(view: View, target: Target) -> Iterator[Explanation]:
         row = {"kind": ref.kind, "namespace": held.namespace, "name": name, "state": state}
         remedy = BY_CAUSE[Cause.HELD][1].format(namespace=held.namespace, workload=name)
         jobs = [
-            job for job in view.tracker.own.values() if job.mark and job.mark.gang == (held.namespace, name)
+            job for job in view.tracker.own.values() if job.mark and owner_in(str(job.mark.gang)) == str(held)
         ]
         evidence = [f"Slurm job {job.id} is {job.state}" for job in sorted(jobs, key=lambda job: job.id)[-1:]]
         yield Explanation(row, Holder.HOLD, f"{ref.kind} {ref.name} is {state.lower()}", remedy, evidence)

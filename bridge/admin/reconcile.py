@@ -53,7 +53,7 @@ class Outcome:
 class _Look:
     view: View
     drift: dict[object, Drift] = field(default_factory=dict)  # by identity
-    node_fixes: dict[Drift, Fix | None] = field(default_factory=dict)
+    node_fixes: dict[object, Fix | None] = field(default_factory=dict)
     unsubmitted: set[GangKey] = field(default_factory=set)
 
 
@@ -89,8 +89,8 @@ class Reconciler:
             if standing.awaits_service and not mending(standing):
                 look.unsubmitted.add(standing.gang.key)
         if self._scope == EVERYTHING:
-            look.node_fixes = nodes.mismatches(look.view)
-            look.drift |= {drift.identity: drift for drift in look.node_fixes}
+            for drift, fix in nodes.mismatches(look.view).items():
+                look.drift[drift.identity], look.node_fixes[drift.identity] = drift, fix
         return look
 
     def _note(self, before: _Look, now: _Look, subjects: Collection[object] | None = None) -> None:
@@ -120,7 +120,7 @@ class Reconciler:
         families = {family_of(GangKey(f.drift.namespace, f.drift.name)) for f in due if f.drift.namespace}
         await for_each(families, lambda family: self._mend_family(look.view, executor, family))
         await events.flush()
-        fixes = [(f, fix) for f in due if (fix := look.node_fixes.get(look.drift[f.drift.identity]))]
+        fixes = [(f, fix) for f in due if (fix := look.node_fixes.get(f.drift.identity))]
         for finding, fix in sorted(fixes, key=lambda pair: isinstance(pair[1], Reconfigure)):
             try:
                 await fix.apply(look.view.kube, look.view.slurm)

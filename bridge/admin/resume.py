@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from bridge.admin.snapshot import Standing
-from bridge.admin.targets import Target, find
+from bridge.admin.targets import Target, find, owner_in
 from bridge.kube import holds
 from bridge.kube.cache import Cache
 from bridge.kube.client import ApiError
@@ -32,6 +32,7 @@ class Held:
 
 def held_workloads(cache: Cache, target: Target) -> Iterator[Held]:
     """Those that `target` names directly: a suspended workload has no pods to be found by."""
+    target = Target(owner_in(target.text), target.scope)
     for (namespace, uid), body in cache.holds.items.items():
         spec = body["spec"]
         kind, name = spec["workload"]["kind"], spec["workload"]["name"]

@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from bridge.admin.scope import Scope
-from bridge.kube.cache import Cache
-from bridge.kube.client import Kube
 from bridge.model import actions
 from bridge.model.actions import Decision
 from bridge.model.decide import report_on
@@ -17,8 +15,6 @@ from bridge.model.marks import GangKey
 from bridge.model.report import Cause, Report, Wait
 from bridge.scheduler.rotation import Rotation
 from bridge.scheduler.view import View
-from bridge.settings import Settings
-from bridge.slurm.api import Slurm
 
 T = TypeVar("T")
 
@@ -44,10 +40,6 @@ class Standing:
         """Nothing holds it but that the service has yet to take the next step."""
         starts = (isinstance(action, actions.Submit | actions.Bind) for action in self.decision.actions)
         return not self.report.wait and any(starts)
-
-
-async def look(settings: Settings, kube: Kube, slurm: Slurm) -> View:
-    return await View.load(settings, kube, slurm, Cache(kube), brake=False)
 
 
 async def standings(view: View, scope: Scope) -> list[Standing]:

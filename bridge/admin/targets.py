@@ -6,7 +6,6 @@ from bridge.admin.scope import Scope
 from bridge.admin.snapshot import Standing
 from bridge.model.elastic import family_of
 from bridge.model.errors import Refusal
-from bridge.model.marks import GangKey
 from bridge.scheduler.view import View
 
 _SHORT_KINDS = {"po": "pod", "pg": "podgroup", "sts": "statefulset", "deploy": "deployment"}
@@ -63,13 +62,20 @@ def _has_job(view: View, standing: Standing, job_id: int) -> bool:
 def _meanings(standing: Standing, names: Callable[[str, str, str], bool]) -> set[str]:
     gang = standing.gang
     candidates = [("pod", pod.name) for pod in standing.report.pods]
-    candidates += (_kind_and_name(key) for key in (gang.key, family_of(gang.key)))
+    candidates += (
+        _kind_and_name(key) for key in (gang.key.name, family_of(gang.key).name, owner_in(gang.key.name))
+    )
     if workload := gang.group.workload:
         candidates.append((workload.ref.kind.lower(), workload.ref.name))
     namespace = gang.key.namespace
     return {f"{namespace}/{kind}/{name}" for kind, name in candidates if names(namespace, kind, name)}
 
 
-def _kind_and_name(key: GangKey) -> tuple[str, str]:
-    kind, _, name = key.name.partition("/")
+def owner_in(gang: str) -> str:
+    """`job/train` of `job/train:74470`."""
+    return gang.partition(":")[0]
+
+
+def _kind_and_name(gang: str) -> tuple[str, str]:
+    kind, _, name = gang.partition("/")
     return kind, name

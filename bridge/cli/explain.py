@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from bridge.cli.options import AllNamespaces, Context, Format, Namespace, Output
-from bridge.cli.output import Row, dump, is_data, paragraph
+from bridge.cli.output import Row, dump, is_data, notice, paragraph
 from bridge.cli.queue import members
 
+_SHOWN = 5
 _CHARGED = ("user", "account", "partition", "qos", "priority")
 
 
@@ -38,7 +39,9 @@ def explain(
     if is_data(output):
         dump({"items": rows}, output)
     else:
-        print("\n\n".join("\n".join(_lines(row)) for row in rows))
+        print("\n\n".join("\n".join(_lines(row)) for row in rows[:_SHOWN]))
+        if len(rows) > _SHOWN:
+            notice(f"It has {len(rows) - _SHOWN} more gangs; see them with `sbridge queue` or -o yaml.")
 
 
 def _lines(row: Row) -> Iterator[str]:

@@ -78,8 +78,8 @@ def queue(
         return (ended or watch or row["state"] != "Ended") and all(matches)
 
     async def work(systems: Systems) -> None:
-        scope = systems.scope(namespace, all_namespaces, selector)
         view = await systems.view()
+        scope = systems.scope(namespace, all_namespaces, selector)
 
         async def read() -> list[Row]:
             rows = [gang_row(standing) for standing in await standings(view, scope)]

@@ -36,15 +36,11 @@ def reconcile(
     they are in step or all is mended, 2 when drift remains, and 1 on an error.
     """
     from bridge.admin.reconcile import Outcome, Reconciler, Status
-    from bridge.admin.snapshot import look
     from bridge.cli.systems import Systems, run
 
     async def work(systems: Systems) -> Outcome:
         scope = systems.scope(namespace, all_namespaces or not namespace, selector)
-        kube, slurm = await systems.kube(), systems.slurm()
-        return await Reconciler(lambda: look(systems.settings, kube, slurm), scope).run(
-            apply=apply, timeout=timeout
-        )
+        return await Reconciler(systems.view, scope).run(apply=apply, timeout=timeout)
 
     outcome = run(work, context)
     fields = ("kind", "namespace", "name", "job", "problem", "fix")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import importlib
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, TypeVar
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_OBJECTS_PER_COLLECTION = 500_000  # a snapshot is many objects and no garbage
+
 
 class Systems:
     """Each is reached only when it is asked for, so a verb that needs just Slurm needs no kubeconfig."""
@@ -22,25 +26,40 @@ class Systems:
     def __init__(self, settings: Settings, stack: AsyncExitStack) -> None:
         self.settings = settings
         self._stack = stack
+        self._slurm: Slurm | None = None
+        self._kube: Kube | None = None
 
     def slurm(self) -> Slurm:
         import bridge.slurm
 
-        slurm = bridge.slurm.connect(self.settings)
-        self._stack.push_async_callback(slurm.close)
-        return slurm
+        if self._slurm is None:
+            self._slurm = bridge.slurm.connect(self.settings)
+            self._stack.push_async_callback(self._slurm.close)
+        return self._slurm
 
     async def kube(self) -> Kube:
         from bridge.kube.client import Kube
 
-        kube = await Kube.connect(self.settings.context)
-        self._stack.push_async_callback(kube.close)
-        return kube
+        if self._kube is None:
+            self._kube = await Kube.connect(self.settings.context)
+            self._stack.push_async_callback(self._kube.close)
+        return self._kube
 
     async def view(self) -> View:
-        from bridge.admin.snapshot import look
+        """A new snapshot at each call."""
+        import asyncio
 
-        return await look(self.settings, await self.kube(), self.slurm())
+        slurm = self.slurm()
+        # Slurm takes about as long to list its jobs as the Kubernetes client takes to import.
+        listing = asyncio.create_task(slurm.jobs())
+        self._stack.push_async_callback(asyncio.gather, listing, return_exceptions=True)
+        self._stack.callback(listing.cancel)
+        await asyncio.to_thread(importlib.import_module, "kubernetes.aio.config")
+        from bridge.kube.cache import Cache
+        from bridge.scheduler.view import View
+
+        kube = await self.kube()
+        return await View.load(self.settings, kube, slurm, Cache(kube), brake=False, listing=listing)
 
     def scope(self, namespace: str | None, all_namespaces: bool, selector: str | None = None) -> Scope:
         """As with kubectl, the context's namespace unless another or all are asked for."""
@@ -52,6 +71,7 @@ class Systems:
 
 def run(work: Callable[[Systems], Awaitable[T]], context: str | None = None) -> T:
     """Run `work`, then close whatever it connected to."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     import uvloop
 
     from bridge.logs import configure_logs
@@ -64,4 +84,6 @@ def run(work: Callable[[Systems], Awaitable[T]], context: str | None = None) -> 
         async with AsyncExitStack() as stack:
             return await work(Systems(settings, stack))
 
-    return uvloop.run(connected())
+    result = uvloop.run(connected())
+    gc.freeze()  # so that the interpreter does not search them all as it exits
+    return result

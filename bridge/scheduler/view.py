@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass, field, replace
 
 from bridge.kube.cache import Cache
@@ -51,13 +51,23 @@ class View:
 
     @classmethod
     async def load(
-        cls, settings: Settings, kube: Kube, slurm: Slurm, cache: Cache, *, brake: bool = True
+        cls,
+        settings: Settings,
+        kube: Kube,
+        slurm: Slurm,
+        cache: Cache,
+        *,
+        brake: bool = True,
+        listing: Awaitable[list[Job]] | None = None,
     ) -> View:
-        """A snapshot. Without `brake`, a job that Slurm denies counts as gone however many there are."""
+        """A snapshot. Without `brake`, a job that Slurm denies counts as gone however many there are.
+
+        `listing` is a call of `slurm.jobs` that is already under way.
+        """
         site, cluster = await asyncio.gather(slurm.site(), cluster_id(kube, settings))
         # Jobs before pods: a job's pods are older than it, so no job can be mistaken for an orphan.
         listed_at, inventory = time.monotonic(), Inventory(slurm)
-        jobs, _ = await asyncio.gather(slurm.jobs(), inventory.load())
+        jobs, _ = await asyncio.gather(listing or slurm.jobs(), inventory.load())
         await cache.load()
 
         room = Room()

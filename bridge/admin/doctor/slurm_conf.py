@@ -14,6 +14,7 @@ Conf = Mapping[str, str]
 
 _SETTING = re.compile(r"^[ \t]*(\w+)(?:\[\d+\])?[ \t]*=([^#\r\n]*)", re.MULTILINE)
 _IMPLIED = {"all": "limits,qos", "safe": "limits", "limits": "associations", "qos": "associations"}
+_HOOK = "sbridge-hook"
 _SHARING = "MCSPlugin=mcs/label and MCSParameters=ondemand,select in slurm.conf"
 
 
@@ -115,8 +116,8 @@ def _hooks(conf: Conf, nodes: Sequence[SlurmNode]) -> Iterator[Check]:
 
     if any(not node.external for node in nodes):
         without = "past KillWait, a batch job may start beside a pod that has yet to stop"
-        yield hook("fence", "fence" in conf["prolog"] + conf["epilog"], without)
-    notified = all("notif" in conf[name] for name in ("prologslurmctld", "epilogslurmctld"))
+        yield hook("fence", _HOOK in conf["prolog"] + conf["epilog"], without)
+    notified = all(_HOOK in conf[name] for name in ("prologslurmctld", "epilogslurmctld"))
     yield hook("notifier", notified, "starts and ends reach the bridge by polling")
     if any(node.external for node in nodes):
         without = "batch jobs sent to pod-only partitions get no explanation"

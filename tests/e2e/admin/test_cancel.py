@@ -26,12 +26,14 @@ def test_cancel_ends_gangs_with_and_without_a_job_and_resume_queues_them_again(c
     assert (cluster.job(job).state, cluster.job(batch).state) == ("RUNNING", "PENDING")
 
     said = cli.run("cancel", job, "job/huge", "few-1", *here).stdout
-    assert f"job/train cancelled (Slurm job {job})" in said and "group/few cancelled (it had no" in said
+    assert f"cancelled (Slurm job {job})" in said and "group/few cancelled (it had no" in said
     eventually(lambda: list(cluster.pods()), ["other"])
     eventually(lambda: cluster.job(job).state, "CANCELLED")
     assert [cluster.get(JOB, name)["spec"]["suspend"] for name in ("train", "huge")] == [True, True]
 
-    assert cli.run("resume", "train", *here).stdout == f"{cluster.namespace}/job/train resumed\n"
+    (why,) = cli.items("explain", "train", *here)
+    assert (why["state"], why["evidence"]) == ("Suspended", [f"Slurm job {job} is CANCELLED"])
+    assert cli.run("resume", job).stdout == f"{cluster.namespace}/job/train resumed\n"
     pods = cluster.wait_for_phase("Running", "train", count=2)
     assert cluster.job_id(min(pods)) > job
     assert cluster.get(JOB, "huge")["spec"]["suspend"]

@@ -40,16 +40,16 @@ def test_a_malformed_selector_never_selects_everything(text):
 
 def found(text, scope=EVERYTHING):
     standings = []
-    for namespace, name, member in [("a", "job/x", "x-0"), ("a", "pod/y", "y"), ("b", "pod/x", "x")]:
+    for namespace, name, member in [("a", "job/x:1f3a9", "x-0"), ("a", "pod/y", "y"), ("b", "pod/x", "x")]:
         one = replace(gang([pod(member)]), key=GangKey(namespace, name))
         decision = decide(one, [], world())
         standings.append(Standing(one, decision, report_on(one, decision)))
     return [str(standing.gang.key) for standing in find(None, standings, Target(text, scope))]
 
 
-@pytest.mark.parametrize("text", ["job/x", "Job/x", "jobs.batch/x", " x-0 ", "po/x-0", "a/job/x"])
+@pytest.mark.parametrize("text", ["job/x", "Job/x", "jobs.batch/x", " x-0 ", "po/x-0", "a/job/x:1f3a9"])
 def test_spellings_of_one_gang(text):
-    assert found(text) == ["a/job/x"]
+    assert found(text) == ["a/job/x:1f3a9"]
 
 
 def test_a_name_means_one_thing_or_is_refused():
