@@ -70,7 +70,7 @@ def _packing(part: Part, nodes: Sequence[SlurmNode], whole_nodes: bool) -> Json:
         "tasks": node_count * each,
         "tasks_per_node": each,
         "memory_per_node": each * memory,
-        # 24.11 does not work these out, and would give one node.
+        # On any update, 24.11 resets the tasks to the least nodes times the tasks per node.
         "minimum_nodes": node_count,
         "maximum_nodes": node_count,
     }

@@ -18,7 +18,7 @@ async def test_a_job_is_the_users_own_and_carries_its_marks(slurm, cluster):
     assert (job.tag, job.record, job.external) == (TAG, Record(TAG), False)
     assert job.end - job.start == 90 * 60
     shown = cluster.show("job", job.id)
-    assert shown["GroupId"].startswith("alice(")
+    assert (shown["UserId"], shown["GroupId"]) == (f"alice({job.uid})", f"alice({job.gid})")
     assert (shown["Nice"], shown["Requeue"], shown["StdOut"]) == ("7", "0", "/dev/null")
     assert (await slurm.states())[job.id] == "RUNNING"
     assert job in await slurm.jobs()
@@ -82,7 +82,7 @@ async def test_exclusions_of_a_waiting_job_can_be_replaced(slurm):
         await slurm.exclude(job, [frozenset({"node1"})])
 
 
-async def test_states_are_the_same_object_until_they_change_and_omit_arrays(slurm, cluster):
+async def test_states_are_the_same_object_until_they_change_and_omit_waiting_arrays(slurm, cluster):
     array = cluster.sbatch("true", "--array=1-3", "--hold")
     before = await slurm.states()
     assert array not in before

@@ -13,6 +13,7 @@ from typing import Any
 
 Json = dict[str, Any]
 NO_SUCH_USER = 2166
+NO_VAL = 0xFFFFFFFE
 BASE_STATES = "PENDING RUNNING SUSPENDED COMPLETED CANCELLED FAILED TIMEOUT NODE_FAIL PREEMPTED BOOT_FAIL"
 BASE_STATES += " DEADLINE OUT_OF_MEMORY"
 FLAGS = {0x400: "REQUEUED", 0x4000: "CONFIGURING", 0x8000: "COMPLETING", 0x400000: "SIGNALING"}
@@ -54,9 +55,8 @@ class Selection(ctypes.Structure):
 
 
 def selection(job_id: int) -> Selection:
-    unset = 0xFFFFFFFE
     sluid = [0, 0] if libslurm().slurm_api_version() >> 16 >= 43 else []
-    return Selection(None, (ctypes.c_uint32 * 8)(unset, unset, *sluid, job_id, unset, unset))
+    return Selection(None, (ctypes.c_uint32 * 8)(NO_VAL, NO_VAL, *sluid, job_id, NO_VAL, NO_VAL))
 
 
 @cache
@@ -74,7 +74,9 @@ def load_states(job_id: int | None = None) -> dict[int, Json]:
         name = f"{entry.job_id}+{entry.job_id - entry.leader}" if entry.leader else str(entry.job_id)
         flags = [word for bit, word in FLAGS.items() if entry.state & bit]
         state = [BASE_STATES.split()[entry.state & 0xFF], *flags]
-        found[entry.job_id] = {"job_id": name + "_" * bool(entry.array_job_id), "state": state}
+        if entry.array_job_id:
+            name += "_*" if entry.array_task_id >= NO_VAL else f"_{entry.array_task_id}"
+        found[entry.job_id] = {"job_id": name, "state": state}
     libslurm().slurm_free_job_state_response_msg(reply)
     return found
 
@@ -126,6 +128,8 @@ def job_row(job: Any, state: list[str]) -> Json:
         submit_time=number(job.submit_time),
         name=text(job, "name"),
         user_name=job.user_name,
+        user_id=job.user_id,
+        group_id=job.group_id,
         account=job.account,
         partition=job.partition,
         qos=job.qos,
@@ -212,7 +216,10 @@ def submit(body: Json, user: str, **_: Any) -> Json:
             gpus_per_task=gres or None,
             environment=dict(pair.split("=", 1) for pair in wanted["environment"]),
             resource_sharing={"none": "exclusive", "mcs": "mcs"}.get(wanted.pop("shared", [""])[0]),
-            nodes={"min": wanted.pop("minimum_nodes", 1), "max": wanted.pop("maximum_nodes", wanted["ntasks"])},
+            nodes={
+                "min": wanted.pop("minimum_nodes", 1),
+                "max": wanted.pop("maximum_nodes", wanted["ntasks"]),
+            },
         )
         del wanted["minimum_cpus"]
         return {"job_id": pyslurm.JobSubmitDescription(**wanted).submit()}
@@ -235,10 +242,9 @@ def send_signal(job_id: str, number: int, flags: int) -> None:
 
 
 def ping(**_: Any) -> Json:
-    cluster = pyslurm.slurmctld.Config.load().cluster
-    release = ".".join(pyslurm.__version__.split(".")[:2])
-    controller = {"hostname": "", "responding": True}
-    return {"pings": [controller], "meta": {"slurm": {"release": release, "cluster": cluster}}}
+    config = pyslurm.slurmctld.Config.load()
+    site = {"release": config.version, "cluster": config.cluster_name}
+    return {"pings": [{"hostname": "", "responding": True}], "meta": {"slurm": site}}
 
 
 def partitions(**_: Any) -> Json:
@@ -300,12 +306,16 @@ def main() -> None:
         pyslurm = __import__("pyslurm")
     except ImportError as error:
         sys.exit(f"pyslurm is not installed for {sys.executable}: {error}")
+    if not hasattr(pyslurm.slurmctld.Config, "cluster_name"):
+        sys.exit(
+            "pyslurm's release 24.11.0 cannot read allocations: use its branch 24.11.x, or a later release"
+        )
     print("{}", flush=True)
     for line in sys.stdin:
         question = json.loads(line)
         try:
             if question["name"] not in CALLS:
-                raise Unsupported(f"reading {question['name']} needs slurmrestd")
+                raise Unsupported(f"{question['name']} needs slurmrestd")
             answer = CALLS[question["name"]](**question) or {}
         except pyslurm.RPCError as error:
             answer = {"failure": [error.errno, error.msg]}
