@@ -44,6 +44,7 @@ class Group:
     stages: tuple[Stage, ...] = ()
     done: int = 0  # members that the owner knows to have succeeded, and will not create again
     succeeded: bool = False  # the owner says that the work is done, though it may delete pods that still run
+    deciding: Mapping[str, int] = field(default_factory=dict)  # so it is once this many of a role succeed
     annotations: Mapping[str, str] = field(default_factory=dict)  # options that its pods inherit
     workload: Workload | None = None
     missing: str | None = None  # why it cannot be described yet, such as "PodGroup train does not exist"

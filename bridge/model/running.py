@@ -127,7 +127,8 @@ def _recency(pod: Pod) -> tuple[float, bool]:
 
 
 def _outcome(gang: Gang, attempt: Attempt) -> Ending:
-    if gang.group.succeeded:
+    successes = Counter(member.role for member in gang.members if member.pod.succeeded)
+    if gang.group.succeeded or any(successes[role] >= n for role, n in gang.group.deciding.items()):
         return Ending(Outcome.COMPLETED)
     if failed := _unreplaced_failures(attempt):
         # The pod that failed first is the cause; the others often fail because it did.

@@ -99,6 +99,16 @@ def test_an_initializer_that_counts_in_the_minimum_is_a_job_of_its_own(cluster, 
     eventually(lambda: cluster.job(initializer.id).state, "COMPLETED")
 
 
+def test_a_volcano_job_completes_though_its_workers_go_before_its_status_says_so(cluster, physics):
+    foreign.run(cluster, example("volcano-job"))
+    [job] = assert_runs_as(cluster, [(3, 8)])
+    cluster.end_pod("train-master-0")
+    cluster.wait_for_phase("Succeeded", "train-master")
+    for worker in cluster.pods("train-worker"):
+        cluster.delete("Pod", worker)
+    eventually(lambda: cluster.job(job.id).state, "COMPLETED")
+
+
 def test_scancel_suspends_the_topmost_owner(cluster, physics):
     foreign.run(cluster, example("pytorchjob"))
     [job] = assert_runs_as(cluster, [(3, 12)])

@@ -65,6 +65,7 @@ class Role(NamedTuple):
     template: Json | None = None
     later: bool = False  # created only once other members are ready
     least: int | None = None  # where fewer than `size` will do
+    deciding: bool = False  # once they succeed, the operator deletes the others before it says why
 
     @property
     def minimum(self) -> int:

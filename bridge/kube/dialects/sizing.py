@@ -14,7 +14,8 @@ from bridge.model.pod import Pod
 
 def sized(reading: Reading, declared: Declared | None) -> Group:
     if reading.claim and not declared:  # Volcano deletes the group of a Job that has finished
-        return Group(succeeded=bool(reading.shape and reading.shape.gang) and _succeeded(reading))
+        known = reading.shape or Shape((), gang=False)
+        return Group(succeeded=known.gang and _succeeded(reading), deciding=_deciding(known))
     if not reading.in_gang:
         return Group(succeeded=_succeeded(reading))
     shape, owner = reading.shape, reading.owner
@@ -43,11 +44,16 @@ def sized(reading: Reading, declared: Declared | None) -> Group:
         min(sum(done.values()), minimum),
         # A larger group has other owners too, which may still be at work.
         succeeded=minimum <= sum(role.size for role in roles) and _succeeded(reading),
+        deciding=_deciding(shape),
     )
 
 
 def _succeeded(reading: Reading) -> bool:
     return any(OWNERS[owner.kind].succeeded(owner) for owner in reading.whole_owners)
+
+
+def _deciding(shape: Shape) -> dict[str, int]:
+    return {role.name: role.size for role in shape.roles if role.deciding and role.size}
 
 
 def _minimums(shape: Shape, roles: list[Role], declared: Declared | None) -> tuple[int, dict[str, int]]:

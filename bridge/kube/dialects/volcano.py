@@ -33,6 +33,11 @@ def _task(pod: Pod) -> str:
     return pod.annotations.get(TASK) or pod.labels.get(TASK, "")
 
 
+def _completes_job(policy: Json) -> bool:
+    events = [policy.get("event"), *(policy.get("events") or ())]
+    return policy.get("action") == "CompleteJob" and "TaskCompleted" in events
+
+
 class VolcanoGroup(GroupDialect):
     prefix = "volcano"
     kind = Kind("scheduling.volcano.sh", "PodGroup")
@@ -107,6 +112,7 @@ class VolcanoJob(OwnerDialect):
                 task.get("template"),
                 later=bool(at(task, "dependsOn", "name")),
                 least=number(task.get("minAvailable")),
+                deciding=any(map(_completes_job, task.get("policies") or owner.spec.get("policies") or ())),
             )
             for task in owner.spec.get("tasks") or ()
         )
