@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -125,7 +125,7 @@ class Room:
     def slurm_name(self, node: str) -> str:
         return self._slurm_names.get(node, node)
 
-    def pods_on(self, name: str) -> Iterable[Pod]:
+    def pods_on(self, name: str) -> Collection[Pod]:
         node = self.nodes.get(name)
         return self._pods.get(node.name, {}).values() if node else ()
 

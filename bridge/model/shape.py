@@ -14,7 +14,8 @@ from dataclasses import dataclass, replace
 from bridge.model.demand import Demand, Requests
 from bridge.model.job import Part
 from bridge.model.report import Cause, Wait
-from bridge.model.room import SLURM_CPUS, Room, bars, fits, needs
+from bridge.model.resources import charge
+from bridge.model.room import Room, bars, fits, needs
 from bridge.model.seats import Seat, alike, repel
 from bridge.model.size import Size
 
@@ -134,10 +135,10 @@ def _room_now(lot: Lot, name: str, room: Room) -> int | None:
     """How many tasks a crowded node takes at present, if that is fewer than Slurm would put there."""
     if name not in room.nodes or name not in room.slurm_nodes:
         return None
-    free = room.free(name, ignoring=(pod for pod in room.pods_on(name) if not pod.live))
-    count, scarcest = fits(free, lot.needs)
-    in_slurm = Size(free[SLURM_CPUS], room.slurm_nodes[name].size.memory, room.slurm_nodes[name].size.gres)
-    return count if count < in_slurm.holds(lot.size) and scarcest != SLURM_CPUS else None
+    pods = room.pods_on(name)
+    count, _ = fits(room.free(name, ignoring=(pod for pod in pods if not pod.live)), lot.needs)
+    charged = sum((charge(pod.demand.requests) for pod in pods if pod.live and pod.allocated), Size())
+    return count if count < (room.slurm_nodes[name].size - charged).holds(lot.size) else None
 
 
 def _survey(lot: Lot, partition: str, crowded: dict[str, int], room: Room) -> Offer | Wait:
