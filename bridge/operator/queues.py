@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 
 import structlog
@@ -22,6 +21,7 @@ from bridge.operator.schemas import Condition
 from bridge.scheduler.reports import Reports
 from bridge.settings import Settings
 from bridge.slurm.api import Slurm
+from bridge.waiting import wait_at_most
 
 log = structlog.get_logger()
 
@@ -123,9 +123,7 @@ class QueueStatusWriter:
     async def _keep_checking(self) -> None:
         while True:
             ready = all(condition.status == "True" for condition in self._conditions.values())
-            with suppress(TimeoutError):
-                interval = _CHECK_INTERVAL if ready else _UNREADY_CHECK_INTERVAL
-                await asyncio.wait_for(self._unchecked.wait(), interval)
+            await wait_at_most(self._unchecked, _CHECK_INTERVAL if ready else _UNREADY_CHECK_INTERVAL)
             self._unchecked.clear()
             self._conditions = await self._check(list(self._queues.values()))
             self._unwritten.set()

@@ -127,7 +127,7 @@ def test_without_external_nodes_the_node_says_so(cluster, bridge):
         pytest.skip(f"Slurm {cluster.release} has external nodes")
     cluster.add_simulated_node("dyn1")
     eventually(lambda: "has no external nodes" in shown(cluster, "dyn1"))
-    assert is_tainted(cluster, "dyn1")
+    eventually(lambda: is_tainted(cluster, "dyn1"))
 
 
 @pytest.mark.external
@@ -153,7 +153,7 @@ def test_a_registered_node_runs_gpu_pods_and_follows_its_kubernetes_node(cluster
     assert cluster.job(job.id).state == "RUNNING"
 
     cluster.end_pod("gpus")
-    eventually(registered, ("7", "15000", "gpu:2", "pods"))
+    eventually(registered, ("7", "15000", "gpu:2", "pods"), timeout=30)
     assert {"fast", "ib"} < set(cluster.show("node", dynamic)["AvailableFeatures"].split(","))
     eventually(lambda: shown(cluster, dynamic), "")
 

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -16,6 +15,7 @@ from bridge.model.queue import QueueSpec
 from bridge.operator.nodes.fixes import Fix, KubernetesFix, Reconfigure, SetTaint, Update
 from bridge.operator.nodes.plan import Survey, plan, taint_fixes
 from bridge.scheduler.view import View
+from bridge.waiting import wait_at_most
 
 log = structlog.get_logger()
 
@@ -89,8 +89,7 @@ class NodeSync:
 
     async def _wait(self, news: asyncio.Event) -> None:
         await asyncio.sleep(_PAUSE + _PAUSE_PER_NODE * len(self._inventory.nodes))
-        with suppress(TimeoutError):
-            await asyncio.wait_for(news.wait(), _INTERVAL)
+        await wait_at_most(news, _INTERVAL)
         news.clear()
 
     async def _round(self) -> None:
