@@ -21,6 +21,10 @@ def key_of(body: Json) -> Key:
     return body["metadata"].get("namespace", ""), body["metadata"]["name"]
 
 
+def _version_of(body: Json) -> int:
+    return int(body["metadata"]["resourceVersion"])
+
+
 def whole(body: Json, _before: object = None) -> Json:
     """Keep an object as it came, less the bulk that nobody reads."""
     body["metadata"].pop("managedFields", None)
@@ -37,7 +41,8 @@ class Store(Generic[T]):
         self.error: BridgeError | None = None  # why the copy may be stale
         self._kube, self._read, self._selectors = kube, read, selectors
         self._seen: dict[Key, tuple[str, int]] = {}  # uid and resource version
-        self._version: str | None = None
+        self._version = 0  # every change up to this one has been taken in
+        self._must_list = True
 
     def get(self, namespace: str, name: str) -> T | None:
         return self.items.get((namespace, name))
@@ -46,49 +51,50 @@ class Store(Generic[T]):
         return self.items.values()
 
     async def load(self) -> None:
-        stale = dict(self._seen)
+        listed = set()
         async for page in self._kube.pages(self.endpoint.path(), **self._selectors):
             for body in page.get("items") or ():
-                stale.pop(key_of(body), None)
+                listed.add(key_of(body))
                 self._update(body)
-        for key in stale:
-            self._remove(key)
-        self._version, self.error = page["metadata"]["resourceVersion"], None
+        self._version, self._must_list, self.error = _version_of(page), False, None
+        for key in self._seen.keys() - listed:
+            if self._seen[key][1] <= self._version:  # else a write has made it since
+                self._remove(key)
 
     async def follow(self) -> None:
         """Keep the copy current for ever, through every failure."""
         failures = 0
         while True:
             try:
-                if self._version is None:
+                if self._must_list:
                     await self.load()
-                await self._watch(self._version or "")
+                await self._watch()
                 failures = 0
                 await asyncio.sleep(0.02)  # no hot loop against a server that ends every watch
             except BridgeError as error:
                 failures += 1
                 self.error = error
                 if isinstance(error, ApiError) or failures > 3:  # such as 410: the version is too old
-                    self._version = None
+                    self._must_list = True
                 if failures > 1:
                     log.warning("watch failed", resource=self.endpoint.plural, error=str(error))
                 await asyncio.sleep(backoff(failures, longest=5))
 
     def put(self, body: Json) -> None:
         """Take the reply to a write, so that the next decision sees it even if the watch lags."""
-        if int(body["metadata"]["resourceVersion"]) > int(self._version or 0):
+        if _version_of(body) > self._version:
             self._update(body)
 
-    def clear(self) -> None:
-        for key in list(self._seen):
-            self._remove(key)
-
-    async def _watch(self, version: str) -> None:
-        async for event, body in self._kube.watch(self.endpoint.path(), version, **self._selectors):
+    async def _watch(self) -> None:
+        async for event, body in self._kube.watch(
+            self.endpoint.path(), str(self._version), **self._selectors
+        ):
             if event == "OPENED":
                 self.error = None
                 continue
-            self._version = body["metadata"]["resourceVersion"]
+            if _version_of(body) <= self._version:
+                continue
+            self._version = _version_of(body)
             if event == "BOOKMARK":
                 continue
             if self._update(body) and event == "DELETED":  # updated first: its last state may be news
@@ -96,7 +102,7 @@ class Store(Generic[T]):
 
     def _update(self, body: Json) -> bool:
         """False if the copy is already newer."""
-        key, uid, version = key_of(body), body["metadata"]["uid"], int(body["metadata"]["resourceVersion"])
+        key, uid, version = key_of(body), body["metadata"]["uid"], _version_of(body)
         seen_uid, seen_version = self._seen.get(key, (uid, 0))
         if version <= seen_version:
             return version == seen_version

@@ -96,6 +96,16 @@ class Hold:
 
 
 @dataclass(frozen=True, slots=True)
+class Recount:
+    """Ask the API server itself, and go no further if the watch has missed one of the gang's pods."""
+
+    namespace: str
+
+    def __str__(self) -> str:
+        return "make sure that no replacement has come"
+
+
+@dataclass(frozen=True, slots=True)
 class Stop:
     pods: tuple[Pod, ...]
     reason: str  # one word, for the event and the condition
@@ -126,7 +136,7 @@ class Release:
         return f"end job {self.job.id}: {self.why}"
 
 
-Action = Submit | Exclude | Crowded | Provision | Bind | WriteRecord | Hold | Stop | Drain | Release
+Action = Submit | Exclude | Crowded | Provision | Bind | WriteRecord | Hold | Recount | Stop | Drain | Release
 
 
 @dataclass(slots=True)

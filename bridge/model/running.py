@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from bridge.model.actions import Decision, Stop, WriteRecord
+from bridge.model.actions import Decision, Recount, Stop, WriteRecord
 from bridge.model.attempt import Attempt
 from bridge.model.ending import CANCELLED, close, holding
 from bridge.model.gang import Gang, patience
@@ -44,9 +44,9 @@ def tend(gang: Gang, attempt: Attempt, world: World, decision: Decision) -> None
         decision.wait = Wait(Cause.PREVIOUS, f"the pods of Slurm job {job.id} are still stopping")
 
     about_to_bind = gang.waiting and not decision.wait and not gang.setback
-    if not attempt.live or not _lacks_members(gang, attempt, world):
+    if about_to_bind or not attempt.live or not _lacks_members(gang, attempt, world):
         attempt.record = replace(attempt.record, vacant_since=None)
-    elif not about_to_bind:
+    else:
         since = attempt.record.vacant_since or int(world.now)
         attempt.record = replace(attempt.record, vacant_since=since)
         failed = _unreplaced_failures(attempt)
@@ -57,6 +57,7 @@ def tend(gang: Gang, attempt: Attempt, world: World, decision: Decision) -> None
             what = f"pod {failed[0].name} failed" if failed else f"a member was missing for {wait} s"
             stop = Stop((), "GangBroken", f"Slurm job {job.id} is released: {what}", disruption=True)
             decision.phase = Phase.STOPPING
+            decision.actions.append(Recount(gang.key.namespace))
             return close(attempt, _outcome(gang, attempt), stop, world, decision)
         decision.wake_at(since + wait)
 
@@ -133,6 +134,6 @@ def _outcome(gang: Gang, attempt: Attempt) -> Ending:
     if failed := _unreplaced_failures(attempt):
         # The pod that failed first is the cause; the others often fail because it did.
         return Ending(Outcome.FAILED, min(failed, key=lambda pod: pod.finished).exit_code)
-    seats = attempt.record.tag.members
+    seats = attempt.record.tag.members - awaited(gang).total()  # a stage that never came has not failed
     enough = seats if gang.group.missing else min(seats, gang.group.minimum)
     return Ending(Outcome.COMPLETED) if attempt.record.done.bit_count() >= max(enough, 1) else CANCELLED

@@ -99,6 +99,8 @@ class Executor:
                 self._events.add(namespace, workload.ref, "HeldBySlurm", why, warning=True)
             case actions.Provision(pod, claim, node):
                 await volumes.provision(view.kube, view.cache, pod.namespace, claim, node)
+            case actions.Recount(namespace):
+                await self._recount(family, namespace)
             case actions.Crowded(nodes):
                 view.room.crowded.update(nodes)
             case actions.Drain(node, why):
@@ -157,6 +159,15 @@ class Executor:
             raise
         del unconfirmed[pod.uid]
         self._events.on_pod(pod, "Scheduled", f"Bound to {binding.node} in Slurm job {binding.stamp.job_id}")
+
+    async def _recount(self, family: GangKey, namespace: str) -> None:
+        view = self._view
+        before = view.roster.pods(family)
+        async for page in view.kube.pages(PODS.path(namespace)):
+            for body in page["items"]:
+                view.cache.pods.put(body)
+        if {(p.uid, p.phase) for p in view.roster.pods(family)} != {(p.uid, p.phase) for p in before}:
+            raise Unavailable("its pods have changed")
 
     async def _stop(self, pod: Pod, stop: actions.Stop) -> None:
         kube = self._view.kube

@@ -114,7 +114,7 @@ class Kubernetes:
                 if entry[0] <= seen:
                     break
                 news.append(entry)
-            for seen, event, body in reversed(news):  # noqa: B020
+            for seen, event, body in reversed(news):
                 yield event, orjson.loads(body)
                 if self._random.random() < self.wire.loss:  # an old event again, out of its order
                     _, event, body = self._random.choice([e for e in self._events if e[0] <= seen])

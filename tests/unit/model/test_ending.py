@@ -97,7 +97,7 @@ def test_an_ended_placeholder_is_let_go_once_its_pods_have_stopped():
 def test_a_vacant_seat_is_timed_from_the_record():
     assert only(WriteRecord, decided([RUNNING])).record.vacant_since == NOW
     assert decided([RUNNING], recorded(vacant_since=NOW - 119)).actions == []
-    assert kinds(decided([RUNNING], recorded(vacant_since=NOW - 120))) == ["WriteRecord", "Stop"]
+    assert kinds(decided([RUNNING], recorded(vacant_since=NOW - 120))) == ["Recount", "WriteRecord", "Stop"]
 
 
 def test_a_replacement_that_came_while_the_bridge_was_down_is_still_in_time():

@@ -180,7 +180,7 @@ def test_a_staged_gang_allocates_for_its_declared_shape_and_binds_as_pods_come()
     lonely = gang([leader], **shape)
     job = replace(job, record=replace(job.record, vacant_since=NOW))
     assert decide(lonely, [job], world(leader, now=NOW + 899)).actions == []
-    assert kinds(decide(lonely, [job], world(leader, now=NOW + 900))) == ["WriteRecord", "Stop"]
+    assert kinds(decide(lonely, [job], world(leader, now=NOW + 900))) == ["Recount", "WriteRecord", "Stop"]
 
 
 def test_members_beyond_the_minimum_wait_for_the_core_and_then_stand_alone():
