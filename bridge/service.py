@@ -27,8 +27,11 @@ from bridge.scheduler.loop import Scheduler
 from bridge.scheduler.reports import Reports
 from bridge.scheduler.view import View
 from bridge.server.app import health_routes, serve
+from bridge.server.hooks import hook_routes
+from bridge.server.spod import spod_needs_tls, spod_routes
 from bridge.settings import Settings
 from bridge.slurm.api import Slurm
+from bridge.spod.desk import Desk
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -41,6 +44,7 @@ class Service:
         self.reports = Reports()
         self.events = Events(kube)
         self.view: View | None = None  # once both systems have been read
+        self.desk: Desk | None = None  # while this replica leads
         self.admission = (
             Admission(kube, self.cache, settings, cert) if (cert := settings.tls_cert_file) else None
         )
@@ -59,10 +63,19 @@ class Service:
             return "the Lease could not be renewed"
         return f"Slurm: {self.view.tracker.error}" if self.view.tracker.error else self.cache.error
 
+    def _open_desk(self) -> Desk | None:
+        return self.desk if self.lease and self.lease.is_safe() else None
+
     async def run(self) -> None:
         app = web.Application()
         app.add_routes(health_routes(self.unready))
+        hooks, spod = hook_routes(self._open_desk), spod_routes(self._open_desk)
+        app.add_routes(hooks + (spod_needs_tls(self.settings.api_listen) if self.admission else spod))
         async with asyncio.TaskGroup() as tasks:
+            if self.admission:
+                api, tls = web.Application(), self.admission.certificate.context
+                api.add_routes(hooks + spod)
+                tasks.create_task(serve(api, self.settings.api_listen, tls, "SBRIDGE_API_LISTEN"))
             tasks.create_task(serve(app, self.settings.listen))
             tasks.create_task(self._take_turn())
             if self.admission:
@@ -106,14 +119,16 @@ class Service:
         await self._patiently(self.cache.load_only, self.cache.queues, self.cache.nodes)
         self._loaded.set()  # admission need not wait for Slurm
         view: View = await self._patiently(View.load, self.settings, self.kube, self.slurm, self.cache)
-        scheduler = Scheduler(view, self.reports, self.events)
+        scheduler, desk = Scheduler(view, self.reports, self.events), Desk(view, self.reports)
+        await self._patiently(desk.steps.store.load)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.cache.follow())
             tasks.create_task(scheduler.run())
+            tasks.create_task(desk.run())
             tasks.create_task(GroupStatuses(self.kube, self.cache, self.reports).run())
             tasks.create_task(QueueStatusWriter(self.kube, self.slurm, self.reports, self.settings).run())
             tasks.create_task(NodeSync(view).run())
-            self.view = view
+            self.view, self.desk = view, desk
             log.info("ready", cluster=view.cluster, slurm=view.site.release)
 
     async def _patiently(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:

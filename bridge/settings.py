@@ -72,6 +72,11 @@ class Settings(BaseSettings):
     tls_ca_file: Path | None = None
     """The authority that signed the certificate, for the API server. By default, the certificate itself."""
 
+    api_listen: str = Field(":8444", pattern=r"^\S*:\d{1,5}$")
+    """Where spod and the hooks are served over TLS. Without a certificate they use `SBRIDGE_LISTEN`."""
+    spod_lease: float = Field(300, gt=0)
+    """Seconds without a word from a step's spod after which its pods are stopped."""
+
     admission_listen: str = Field(":8443", pattern=r"^\S*:\d{1,5}$")
     """The `host:port` of the admission webhook. With no host, every interface."""
     admission_url: str | None = Field(None, pattern=r"^https://[^\s/?#@]+/?$")

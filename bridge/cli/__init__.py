@@ -19,6 +19,7 @@ VERBS = [
     "serve",
     "demo",
     "setup",
+    "plugins",
     "lab",
     "completion",
 ]

@@ -35,8 +35,8 @@ class Admission:
     def __init__(self, kube: Kube, cache: Cache, settings: Settings, cert_file: Path) -> None:
         policies.webhook_address(settings)  # a missing address stops start-up
         self._kube, self._cache, self._settings = kube, cache, settings
-        self._certificate = Certificate(cert_file, settings.tls_key_file, settings.tls_ca_file)
-        self._webhook = Webhook(kube, settings.admission_listen, self._certificate.context, self._review)
+        self.certificate = Certificate(cert_file, settings.tls_key_file, settings.tls_ca_file)
+        self._webhook = Webhook(kube, settings.admission_listen, self.certificate.context, self._review)
         self._loop = asyncio.get_running_loop()
         self._listing = asyncio.Lock()
         self._listed: tuple[float, access.Queues] = 0, {}
@@ -105,9 +105,9 @@ class Admission:
             if not self._webhook.listening.is_set():
                 continue
             self._reload_certificate()
-            if authority == self._certificate.authority and time.monotonic() < self._rewrite_at:
+            if authority == self.certificate.authority and time.monotonic() < self._rewrite_at:
                 continue
-            authority, self._rewrite_at = self._certificate.authority, time.monotonic() + _REWRITE_INTERVAL
+            authority, self._rewrite_at = self.certificate.authority, time.monotonic() + _REWRITE_INTERVAL
             try:
                 await self._install()
                 failures, self._installed = 0, True
@@ -117,7 +117,7 @@ class Admission:
 
     def _reload_certificate(self) -> None:
         try:
-            self._certificate.reload()
+            self.certificate.reload()
             self._certificate_error = ""
         except Refusal as error:
             if str(error) != self._certificate_error:
@@ -131,7 +131,7 @@ class Admission:
         owners = await self._owners()
         for body in (
             *policies.guard(self._settings, me["status"]["userInfo"]["username"], self._cache.nodes.values()),
-            policies.webhook_configuration(self._settings, self._certificate.authority),
+            policies.webhook_configuration(self._settings, self.certificate.authority),
         ):
             body["metadata"]["ownerReferences"] = owners
             endpoint = Endpoint(policies.API_VERSION, policies.PLURALS[body["kind"]])

@@ -86,6 +86,10 @@ OWN_NAMESPACE = (
 SPOD_NAMESPACE = (
     Permission("", "pods", ("create",), "start a batch job's pods"),
     Permission("", "pods/log", ("get",), "stream their output to the job"),
+    Permission("", "pods/exec", ("get", "create"), "forward signals to them"),
+    Permission("", "configmaps", ("create",), "tell them the address of rank 0"),
+    Permission("", "pods", ("patch",), "have the kubelet start those that waited for it"),
+    Permission("", "events", ("list",), "tell the job why a pod does not start"),
 )
 
 

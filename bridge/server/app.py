@@ -1,6 +1,7 @@
 """The service's HTTP server."""
 
 import asyncio
+import ssl
 from collections.abc import Callable
 
 from aiohttp import web
@@ -26,15 +27,17 @@ def health_routes(unready: Callable[[], str | None]) -> list[web.RouteDef]:
     ]
 
 
-async def serve(app: web.Application, listen: str) -> None:
+async def serve(
+    app: web.Application, listen: str, tls: ssl.SSLContext | None = None, setting: str = "SBRIDGE_LISTEN"
+) -> None:
     host, _, port = listen.rpartition(":")
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, host.strip("[]") or None, int(port)).start()
+            await web.TCPSite(runner, host.strip("[]") or None, int(port), ssl_context=tls).start()
         except OSError as error:
-            raise Refusal(f"cannot listen on {listen} ({error.strerror}); set SBRIDGE_LISTEN") from None
+            raise Refusal(f"cannot listen on {listen} ({error.strerror}); set {setting}") from None
         await asyncio.Future()
     finally:
         await runner.cleanup()
