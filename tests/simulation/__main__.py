@@ -1,4 +1,4 @@
-"""The long mode: `python -m tests.simulation FIRST_SEED LAST_SEED`. With one seed, it prints the bridge's log."""
+"""The long mode: `python -m tests.simulation FIRST LAST`. With one seed, it prints the bridge's log."""
 
 import sys
 from collections import Counter

@@ -77,6 +77,10 @@ class LabSite:
         self._enter()
         _FINGERPRINT.write_text(sweep.slurm_fingerprint(Cluster(self)))
 
+    def spoil(self):
+        """Have the lab replaced after this test, which does what no sweep can undo."""
+        _FINGERPRINT.write_text("")
+
     def tidy(self, cluster=None, *, thorough=False):
         """Make the lab as good as new: by sweeping if that works, else by replacing it."""
         try:
