@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 
 import structlog
 
@@ -10,6 +9,7 @@ from bridge.kube.client import ApiError, Kube
 from bridge.kube.kinds import Endpoint, Json, Kind
 from bridge.kube.store import Key, Store, whole
 from bridge.model.errors import BridgeError
+from bridge.waiting import wait_at_most
 
 log = structlog.get_logger()
 
@@ -54,8 +54,7 @@ class Discovered:
                 for kind in self.stores.keys() - self._watches.keys():
                     self._watches[kind] = tasks.create_task(self.stores[kind].follow())
                 await asyncio.sleep(_SHORTEST_INTERVAL)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._look_now.wait(), _INTERVAL)
+                await wait_at_most(self._look_now, _INTERVAL)
                 if not self._look_now.is_set():
                     self._missed.clear()
                 self._look_now.clear()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bridge.model.gang import Gang, Member
 from bridge.model.job import Job, JobState
@@ -30,6 +30,16 @@ class Attempt:
     @property
     def live(self) -> list[Pod]:
         return [member.pod for member in self.members if member.pod.live]
+
+    @property
+    def begun(self) -> bool:
+        return bool(self.members or self.record.done)
+
+    @property
+    def takes_newcomers(self) -> bool:
+        """It has live pods; or those bound first have all succeeded, and their peers are still to come."""
+        unfinished = 0 < self.record.done.bit_count() < self.record.tag.members
+        return bool(self.live) or (unfinished and all(pod.succeeded for pod in self.pods))
 
     @property
     def requeued(self) -> bool:
@@ -67,6 +77,10 @@ def attempts_of(gang: Gang, jobs: Sequence[Job], room: Room) -> tuple[list[Attem
             attempt.members.append(member)
         elif not pod.stamp and room.slurm_name(pod.node) in room.nodes:
             strays.append(pod)
+    for attempt in attempts:
+        seats = {pod.stamp.seat for pod in attempt.pods if pod.succeeded and pod.stamp}
+        if done := sum(1 << seat for seat in seats if seat < attempt.record.tag.members):
+            attempt.record = replace(attempt.record, done=attempt.record.done | done)
     return attempts, strays
 
 

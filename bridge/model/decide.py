@@ -41,7 +41,7 @@ def decide(gang: Gang, jobs: Sequence[Job], world: World) -> Decision:
         decision.wait = (
             Wait(Cause.PREVIOUS, f"Slurm job {current.job.id} is still ending") if waiting else None
         )
-    elif current and current.members:
+    elif current and current.begun:
         tend(gang, current, world, decision)
     elif current and not waiting:
         decision.phase = Phase.STOPPING

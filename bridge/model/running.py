@@ -23,28 +23,24 @@ _AFTER_LAST_FAILURE = 10
 
 def tend(gang: Gang, attempt: Attempt, world: World, decision: Decision) -> None:
     job = attempt.job
-    done = attempt.record.done
-    for pod in attempt.pods:
-        if pod.succeeded and pod.stamp and pod.stamp.seat < attempt.record.tag.members:
-            done |= 1 << pod.stamp.seat
-    attempt.record = replace(attempt.record, done=done)
-    if not holding(attempt, world):
+    goes_on = bool(attempt.live or (gang.waiting and attempt.takes_newcomers))
+    if not goes_on and not holding(attempt, world):
         decision.phase = Phase.STOPPING
         return close(attempt, _outcome(gang, attempt), Stop((), "", "its pods have ended"), world, decision)
 
-    decision.phase = Phase.RUNNING if attempt.live else Phase.STOPPING
+    decision.phase = Phase.RUNNING if goes_on else Phase.STOPPING
     if intruders := _beyond_allocation(attempt, world):
         why = f"Slurm job {job.id} does not cover it"
         decision.actions.append(Stop(intruders, "NoAllocation", why, disruption=True))
         return None
     binds = Decision()
-    if gang.waiting and attempt.live:
+    if gang.waiting and goes_on:
         decision.wait = _seat_newcomers(gang, attempt, world, binds)
     elif gang.waiting:
         decision.wait = Wait(Cause.PREVIOUS, f"the pods of Slurm job {job.id} are still stopping")
 
     about_to_bind = gang.waiting and not decision.wait and not gang.setback
-    if about_to_bind or not attempt.live or not _lacks_members(gang, attempt, world):
+    if about_to_bind or not goes_on or not _lacks_members(gang, attempt, world):
         attempt.record = replace(attempt.record, vacant_since=None)
     else:
         since = attempt.record.vacant_since or int(world.now)

@@ -116,7 +116,7 @@ def bind(
 
 def _must_be_vacated(attempt: Attempt, contract: Contract, world: World) -> bool:
     """Even on a node with room, a dying member still fills its seat, and an exclusive job shares nothing."""
-    if attempt.members:
+    if attempt.begun:
         return len(holding(attempt, world)) > len(attempt.live)
     nodes = attempt.job.allocation if contract.options.exclusive else ()
     return any(pod.allocated for allotment in nodes for pod in world.room.pods_on(allotment.node))

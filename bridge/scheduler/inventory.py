@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 
 import structlog
 
 from bridge.model.errors import BridgeError
 from bridge.model.site import Partition, SlurmNode
 from bridge.slurm.api import Slurm
+from bridge.waiting import wait_at_most
 
 log = structlog.get_logger()
 
@@ -45,8 +45,7 @@ class Inventory:
         while True:
             interval = _INTERVAL + _INTERVAL_PER_NODE * len(self.nodes)
             await asyncio.sleep(max(_SHORTEST_INTERVAL, interval / 10))
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stale.wait(), interval)
+            await wait_at_most(self._stale, interval)
             self._stale.clear()
             try:
                 await self.load()

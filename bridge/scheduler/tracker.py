@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 
 import structlog
@@ -16,6 +15,7 @@ from bridge.model.errors import BridgeError
 from bridge.model.job import Job
 from bridge.model.marks import GangKey, Record, Tag
 from bridge.slurm.api import Slurm
+from bridge.waiting import wait_at_most
 
 log = structlog.get_logger()
 
@@ -128,9 +128,7 @@ class Tracker:
                 alarm.cancel()
             rest = min((time.monotonic() - started) * (1 / _POLL_SHARE - 1), 1)
             await asyncio.sleep(max(rest, 0.5 if self.error else 0))
-            with suppress(TimeoutError):
-                async with asyncio.timeout(max(interval - rest, 0)):
-                    await self._poll_now.wait()
+            await wait_at_most(self._poll_now, max(interval - rest, 0))
 
     async def _poll(self) -> None:
         unpolled = set(self._unpolled)  # one that is read during the call may be newer than the answer

@@ -13,7 +13,7 @@ MOST_AT_ONCE = 12
 
 
 class Churn:
-    """Two steady gangs, one on each holder, that nothing may disturb, and short gangs that must all finish."""
+    """A steady gang on each holder, which nothing may disturb, and short gangs that must all finish."""
 
     def __init__(self, cluster):
         self.gangs = {}  # sizes by name
@@ -41,7 +41,7 @@ class Churn:
         self.more_arrive()
         self.stop()
         cluster = self._cluster
-        pods = cluster.wait_for_phase("Succeeded", "short", count=sum(self.gangs.values()), timeout=60)
+        pods = cluster.wait_for_phase("Succeeded", "short", count=sum(self.gangs.values()), timeout=45)
         assert self._steady_state() == self._steady
         steady_jobs = sorted({job for _, _, job in self._steady.values()})
         eventually(lambda: [job.id for job in cluster.active_jobs()], steady_jobs, timeout=30)
@@ -57,7 +57,7 @@ class Churn:
             assert all(row["User"] == {"gpu": "alice", "hybrid": "bob"}[row["Partition"]] for row in rows)
             return Counter(row["JobName"].rpartition("/")[2] for row in rows)
 
-        eventually(completed, Counter(list(self.gangs)), timeout=60)
+        eventually(completed, Counter(list(self.gangs)), timeout=45)
 
     def _steady_state(self):
         cluster = self._cluster
@@ -68,9 +68,7 @@ class Churn:
 
     def _unfinished(self):
         pods = self._cluster.list("Pod", fields="status.phase!=Succeeded")
-        return len({body["metadata"]["annotations"]["sbridge.dev/group"] for body in pods}) - len(
-            self._queues
-        )
+        return len({name.partition("-")[0] for body in pods if "short" in (name := body["metadata"]["name"])})
 
     def _run(self):
         chance = random.Random(0)

@@ -11,7 +11,7 @@ _PASSED_ON = ("Authorization", "Content-Type", "Accept", "X-SLURM-USER-NAME", "X
 
 
 class Proxy:
-    """`fault(request)` gives None, an HTTP status, "drop" (never delivered) or "lose" (delivered, no reply)."""
+    """`fault(request)` gives None, an HTTP status, "drop" (never delivered) or "lose" (no reply)."""
 
     def __init__(self, address, upstream, tls=True):
         self.fault = lambda _request: None

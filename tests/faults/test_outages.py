@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from bridge.lab.running import SLURM_CONF
 from tests.support import consistently, eventually, gang, pod
 
 
@@ -163,7 +164,8 @@ def test_slurm_is_reset_and_its_job_ids_are_reused(cluster, lab, bridge, many):
     lab.kill("slurmctld")
     for state in lab.slurm_path("/var/spool/slurmctld").glob("job_state*"):
         state.unlink()
-    lab.add_slurm_conf(f"FirstJobId={first}", restart=True)
+    lab.put(SLURM_CONF, lab.slurm_path(SLURM_CONF).read_text() + f"FirstJobId={first}\n")
+    lab.start("slurmctld", "-i")
     stranger = cluster.sbatch("sleep 600", user="bob")
     assert stranger == first
     bridge.thaw()

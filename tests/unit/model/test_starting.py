@@ -170,6 +170,13 @@ def test_a_half_bound_gang_is_completed_where_it_was_going():
     assert rest == placed[5:]
 
 
+def test_a_half_bound_gang_is_completed_though_its_first_members_have_already_succeeded():
+    members = pods(3)
+    placed, job = started(members)
+    quick = replace(placed[0], phase="Succeeded")
+    assert bound(decide(gang([quick, *members[1:]]), [job], world())) == placed[1:]
+
+
 def test_a_staged_gang_allocates_for_its_declared_shape_and_binds_as_pods_come():
     shape = {"group": Group(3, stages=(Stage("worker", 2, demand(gpus=8)),)), "roles": {"w": "worker"}}
     (leader,), job = started([pod("leader", demand(gpus=8))], **shape)
