@@ -1,14 +1,13 @@
 """A cgroup for each real node, which its kubelet sees as the root. For cgroup v1 and v2."""
 
 import contextlib
-import hashlib
 import json
+import secrets
 from pathlib import Path
 
-from bridge.lab.host import RUN, STATE, LabError, wait_for, write
+from bridge.lab.host import RUN, LabError, wait_for, write
 
 ROOT = Path("/sys/fs/cgroup")
-_NAME = f"sbridge-lab-{hashlib.sha256(bytes(STATE)).hexdigest()[:8]}"
 _RECORD = RUN / "cgroups.json"
 _V2_CONTROLLERS = {"cpu", "cpuset", "memory", "pids"}
 
@@ -19,13 +18,14 @@ def is_v2() -> bool:
 
 def create(nodes: list[str]) -> None:
     """Make the cgroups, after noting how to undo it."""
+    own = f"sbridge-lab-{secrets.token_hex(4)}"  # containers and chroots share the machine's cgroups
     if is_v2():
         # On v2 a cgroup with processes, such as the caller's, cannot hand controllers down.
-        tops = [ROOT / _NAME]
+        tops = [ROOT / own]
         enabled = sorted(_controllers(ROOT) - set((ROOT / "cgroup.subtree_control").read_text().split()))
     else:
         # Below the caller's own, so that limits set on the caller still hold.
-        tops = [ROOT / name / path.lstrip("/") / _NAME for name, path in _v1_hierarchies().items()]
+        tops = [ROOT / name / path.lstrip("/") / own for name, path in _v1_hierarchies().items()]
         enabled = []
     write(_RECORD, json.dumps({"tops": [str(top) for top in tops], "enabled": enabled}))
     try:

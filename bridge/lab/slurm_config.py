@@ -60,7 +60,7 @@ def files(nodes: Sequence[Node], head: str, database: str = "127.0.0.1", extra: 
         "gres.conf": "".join(
             f"NodeName={node.name} Name=gpu File=/var/lib/gpus/gpu[0-{node.gpus - 1}]\n"
             for node in nodes
-            if node.gpus
+            if node.gpus and node.slurmd
         ),
     }
 
