@@ -59,7 +59,7 @@ class Client:
         reply = await self._calls.send(transport.STATES)
         # What follows the jobs names the connection, which may differ from one call to the next.
         listing = reply[: reply.rfind(b'"meta"')]
-        if not listing or listing != self._states_reply:
+        if b'"jobs"' not in listing or listing != self._states_reply:
             states = replies.states_of(wire.decode(reply, wire.States))
             self._states, self._states_reply = self._states if states == self._states else states, listing
         return self._states

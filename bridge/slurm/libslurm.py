@@ -1,8 +1,8 @@
 """Ends external jobs with an exit code, which only libslurm can do."""
 
 import asyncio
-import math
 import time
+from contextlib import suppress
 
 import orjson
 import structlog
@@ -18,7 +18,7 @@ from bridge.slurm.tokens import Tokens
 
 log = structlog.get_logger()
 CANCELLED = 0xFFFFFFFE  # in place of a wait status
-RETRY_AFTER = 60
+RETRY_AFTER = 30  # seconds
 
 
 class Libslurm:
@@ -26,7 +26,8 @@ class Libslurm:
         self._settings, self._controller, self._tokens = settings, controller, tokens
         self._helper = Helper(settings, "complete.py")
         self._turn = asyncio.Lock()
-        self._problem, self._failed_at = "", -math.inf
+        self._problem: str | None = None
+        self._recovery: asyncio.Task[None] | None = None
 
     async def complete(self, job_id: int, status: int) -> bool:
         """False if the library is of no use here."""
@@ -43,21 +44,29 @@ class Libslurm:
             raise Unavailable("Slurm is slow to end jobs") from None
         try:
             check_fence()
-            if time.monotonic() - self._failed_at < RETRY_AFTER:
+            if self._problem:
                 return self._problem
             for _ in range(2):
                 try:
                     await self._ask(question)
                     return None
                 except BridgeError as error:
-                    self._problem = str(error)
+                    cause = str(error)
                 # This raises if Slurm is what fails: an outage must not cost a job its outcome.
                 await self._controller.calls.send(transport.STATES)
-            self._failed_at = time.monotonic()
-            log.warning("external jobs will show as CANCELLED in sacct", cause=self._problem)
-            return self._problem
+            log.warning("external jobs will show as CANCELLED in sacct", cause=cause)
+            self._problem, self._recovery = cause, asyncio.create_task(self._recover())
+            return cause
         finally:
             self._turn.release()
+
+    async def _recover(self) -> None:
+        """In the background, because a blocked route would hold up every release for the whole time limit."""
+        while self._problem:
+            await asyncio.sleep(RETRY_AFTER)
+            with suppress(BridgeError):
+                await self._ask({})
+                self._problem = None
 
     async def _ask(self, question: transport.Json) -> None:
         ping = await self._controller.ping()
@@ -86,4 +95,7 @@ class Libslurm:
             raise error
 
     async def close(self) -> None:
+        if self._recovery:
+            self._recovery.cancel()
+            await asyncio.wait([self._recovery])
         await self._helper.close()

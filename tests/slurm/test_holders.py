@@ -1,4 +1,5 @@
 import asyncio
+import os
 import shlex
 
 import pytest
@@ -202,12 +203,19 @@ async def test_libslurm_needs_no_slurm_conf_and_no_munge(client, cluster, lab):
 
 
 @pytest.mark.external
-async def test_without_libslurm_the_exit_code_goes_to_accounting(client, cluster):
-    slurm = client(slurm_helper_python="/no/such/python")
-    assert "cannot start /no/such/python" in await slurm.outcome_problem()
+async def test_without_libslurm_the_exit_code_goes_to_accounting(client, cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr("bridge.slurm.libslurm.RETRY_AFTER", 0.1)
+    python = tmp_path / "python"
+    slurm = client(slurm_helper_python=str(python))
+    assert f"cannot start {python}" in await slurm.outcome_problem()
     job = await running(slurm, external())
 
     await slurm.release(job, FAILED)
 
     await soon(lambda: cluster.sacct(job.id)["DerivedExitCode"], "3:0")
     assert await outcome(cluster, job) == OUTCOMES[CANCELLED]
+
+    python.symlink_to(os.environ["SBRIDGE_SLURM_HELPER_PYTHON"])
+    async with asyncio.timeout(10):
+        while await slurm.outcome_problem():  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
