@@ -16,6 +16,7 @@ from bridge.model.world import World
 
 class Kind(StrEnum):
     ORPHAN = "OrphanJob"
+    UNUSABLE = "UnusableJob"
     NO_JOB = "PodWithoutJob"
     DUPLICATE = "DuplicateJob"
     UNBOUND = "UnboundGang"
@@ -37,6 +38,10 @@ class Drift:
     fix: str
     mendable: bool = True  # otherwise `fix` is advice
     pods: tuple[Pod, ...] = ()
+
+    @property
+    def binds(self) -> bool:
+        return any(not pod.node for pod in self.pods) and self.kind in (Kind.UNBOUND, Kind.HALF_BOUND)
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -126,8 +131,11 @@ class _Reading:
         job = release.job
         if any(pod.stamp and is_stamped_for(pod.stamp, job) for pod in self.bound):
             return self._drift(Kind.STUCK, job, self._overdue_text(), fix)
-        is_second = self.job and self.job.id != job.id and job.state.alive
-        return self._drift(Kind.DUPLICATE if is_second else Kind.ORPHAN, job, release.why, fix)
+        if self.job and self.job.id != job.id and job.state.alive:
+            return self._drift(Kind.DUPLICATE, job, release.why, fix)
+        wait = self.standing.decision.wait
+        is_withdrawn = wait and wait.message == release.why
+        return self._drift(Kind.UNUSABLE if is_withdrawn else Kind.ORPHAN, job, release.why, fix)
 
     def _stuck_for_now(self) -> Iterator[Drift]:
         """The decision waits out `dead_node_wait`, and an admin should not have to."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from bridge.admin.drift import drift_of
+from bridge.admin.leader import leader
 from bridge.admin.queue import Row, batch_row, gang_row, hostlist, reason_of
 from bridge.admin.reasons import BY_CAUSE, Holder, by_reason
 from bridge.admin.resume import held_workloads
@@ -12,6 +13,7 @@ from bridge.admin.snapshot import Standing, standings
 from bridge.admin.targets import Target, find, owner_in
 from bridge.kube.kinds import EVENTS, PODS
 from bridge.model.job import Job, JobState
+from bridge.model.marks import StepMark
 from bridge.model.pod import Pod
 from bridge.model.report import Cause, Phase
 from bridge.model.room import bars
@@ -39,7 +41,8 @@ async def explain(view: View, target: Target) -> list[Explanation]:
         jobs = [known] if known else await view.slurm.accounted(target.job_id)
         others = [_of_job(view, max(jobs, key=lambda job: job.submitted))] if jobs else []
     else:
-        others = [*_of_workloads(view, target), *_of_other_pods(view, target)]
+        pods = (pod for pod in view.cache.pods.values() if target.names(pod.namespace, "pod", pod.name))
+        others = [*_of_workloads(view, target), *[await _of_other_pod(view, pod) for pod in pods]]
     if not others:
         raise target.not_found()
     return others
@@ -58,7 +61,9 @@ async def _of_gang(view: View, standing: Standing) -> Explanation:
         found = Explanation(
             row, holder, wait.message, remedy.format(namespace=report.gang.namespace, workload=name)
         )
-        if holder is Holder.PLACEMENT:
+        if holder is Holder.PLACEMENT and report.phase is Phase.STARTING:
+            found.remedy = "pods that have no job may fill its nodes: `sbridge reconcile`"
+        elif holder is Holder.PLACEMENT:
             found.evidence += _nodes_for(view, standing, row["partition"])
     elif drift:
         remedy = (
@@ -68,9 +73,11 @@ async def _of_gang(view: View, standing: Standing) -> Explanation:
             row, Holder.BRIDGE if drift[0].mendable else Holder.KUBELET, drift[0].problem, remedy
         )
     elif standing.awaits_service:
-        found = Explanation(
-            row, Holder.BRIDGE, row["message"], "if this lasts, check that `sbridge serve` is ready"
+        name = await leader(view.kube, view.settings)
+        remedy = (
+            f"if this lasts, read the log of {name}" if name else "start `sbridge serve`: no replica leads"
         )
+        found = Explanation(row, Holder.BRIDGE, row["message"], remedy)
     else:
         found = await _of_bound(view, standing, row)
     found.evidence += _members(report.pods)
@@ -91,13 +98,17 @@ async def _of_bound(view: View, standing: Standing, row: Row) -> Explanation:
         summary = f"the kubelet of {hostlist(dead)} is not ready"
         return Explanation(row, Holder.KUBELET, summary, f"revive it: kubectl describe node {dead[0]}")
     if late := next((pod for pod in bound if pod.phase == "Pending"), None):
-        summary = f"pod {late.name} is bound to {late.node}, and its containers have not started"
-        remedy = f"mend what the kubelet reports: kubectl describe pod -n {late.namespace} {late.name}"
-        return Explanation(row, Holder.KUBELET, summary, remedy, await _kubelets_words(view, late))
+        return await _of_unstarted(view, row, late)
     if job and job.record and job.record.vacant_since:
         summary = f"it runs in Slurm job {job.id} with an empty seat, and is released unless a pod takes it"
         return Explanation(row, Holder.MEMBERS, summary, "replace the member that was lost")
     return Explanation(row, Holder.NOBODY, f"it runs on {row['nodes']} in Slurm job {row['job']}")
+
+
+async def _of_unstarted(view: View, row: Row, pod: Pod) -> Explanation:
+    summary = f"pod {pod.name} is bound to {pod.node}, and its containers have not started"
+    remedy = f"mend what the kubelet reports: kubectl describe pod -n {pod.namespace} {pod.name}"
+    return Explanation(row, Holder.KUBELET, summary, remedy, await _kubelets_words(view, pod))
 
 
 def _of_job(view: View, job: Job) -> Explanation:
@@ -215,17 +226,18 @@ def _of_workloads(view: View, target: Target) -> Iterator[Explanation]:
         yield Explanation(row, Holder.HOLD, f"{ref.kind} {ref.name} is {state.lower()}", remedy, evidence)
 
 
-def _of_other_pods(view: View, target: Target) -> Iterator[Explanation]:
-    for pod in view.cache.pods.values():
-        if target.names(pod.namespace, "pod", pod.name):
-            row = {"kind": "Pod", "namespace": pod.namespace, "name": f"pod/{pod.name}", "state": pod.phase}
-            yield Explanation(
-                row,
-                Holder.NOBODY if pod.node else Holder.KUBERNETES,
-                f"it is not the bridge's: its scheduler is {pod.scheduler}",
-                f"to run it through Slurm, create it with schedulerName: {view.settings.scheduler_names[0]}",
-                [*_members([pod]), *filter(None, [pod.unscheduled_message])],
-            )
+async def _of_other_pod(view: View, pod: Pod) -> Explanation:
+    row = {"kind": "Pod", "namespace": pod.namespace, "name": f"pod/{pod.name}", "state": pod.phase}
+    evidence = [*_members([pod]), *filter(None, [pod.unscheduled_message])]
+    if not (mark := StepMark.among(pod.annotations)):
+        summary = f"it is not the bridge's: its scheduler is {pod.scheduler}"
+        remedy = f"to run it through Slurm, create it with schedulerName: {view.settings.scheduler_names[0]}"
+        return Explanation(row, Holder.NOBODY if pod.node else Holder.KUBERNETES, summary, remedy, evidence)
+    found = Explanation(row, Holder.NOBODY, f"spod made it inside Slurm job {mark.job}")
+    if pod.phase == "Pending":
+        found = await _of_unstarted(view, row, pod)
+    found.evidence += evidence
+    return found
 
 
 def _some(lines: Iterable[str]) -> list[str]:

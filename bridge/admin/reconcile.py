@@ -11,18 +11,20 @@ import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import partial
 
 from bridge.admin import nodes
 from bridge.admin.drift import Drift, Kind, drift_of, mending
+from bridge.admin.leader import leader
 from bridge.admin.scope import EVERYTHING, Scope
 from bridge.admin.snapshot import Standing, for_each, standings, standings_of
 from bridge.kube.events import Events
 from bridge.model.elastic import family_of
 from bridge.model.errors import BridgeError
 from bridge.model.marks import GangKey
-from bridge.operator.nodes.fixes import Fix, Reconfigure
 from bridge.scheduler.executor import Executor, Failure
 from bridge.scheduler.view import View
+from bridge.spod.cleanup import Stray, find_strays, stop_stray
 
 _PAUSE = 1.0  # seconds between the end of one look and the start of the next
 _LONGEST_PAUSE = 5.0
@@ -53,8 +55,13 @@ class Outcome:
 class _Look:
     view: View
     drift: dict[object, Drift] = field(default_factory=dict)  # by identity
-    node_fixes: dict[object, Fix | None] = field(default_factory=dict)
+    fixes: dict[object, Callable[[], Awaitable[None]]] = field(default_factory=dict)  # of what is not a gang
     unsubmitted: set[GangKey] = field(default_factory=set)
+
+    def add(self, drift: Drift, fix: Callable[[], Awaitable[None]] | None) -> None:
+        self.drift[drift.identity] = drift
+        if fix:
+            self.fixes[drift.identity] = fix
 
 
 class Reconciler:
@@ -88,9 +95,13 @@ class Reconciler:
             look.drift |= {drift.identity: drift for drift in _drift(look.view, standing)}
             if standing.awaits_service and not mending(standing):
                 look.unsubmitted.add(standing.gang.key)
+        view = look.view
+        for stray in await find_strays(view, brake=False):
+            if self._scope.covers(stray.pod.namespace, [stray.pod]):
+                look.add(_of_stray(stray), partial(stop_stray, view.kube, stray))
         if self._scope == EVERYTHING:
-            for drift, fix in nodes.mismatches(look.view).items():
-                look.drift[drift.identity], look.node_fixes[drift.identity] = drift, fix
+            for drift, fix in nodes.mismatches(view).items():
+                look.add(drift, partial(fix.apply, view.kube, view.slurm) if fix else None)
         return look
 
     def _note(self, before: _Look, now: _Look, subjects: Collection[object] | None = None) -> None:
@@ -114,20 +125,30 @@ class Reconciler:
         return any(finding.status in statuses for finding in self._findings.values())
 
     async def _mend(self, look: _Look) -> None:
-        due = [f for i, f in self._findings.items() if f.status is Status.PLANNED and i in look.drift]
-        events = Events(look.view.kube)
-        executor = Executor(look.view, events)
-        families = {family_of(GangKey(f.drift.namespace, f.drift.name)) for f in due if f.drift.namespace}
-        await for_each(families, lambda family: self._mend_family(look.view, executor, family))
+        view = look.view
+        due = {identity: f for identity, f in self._findings.items() if f.status is Status.PLANNED}
+        gangs = [f.drift for identity, f in due.items() if identity not in look.fixes]
+        if gangs and await leader(view.kube, view.settings):
+            # Two who bind at once might place the members differently, so binding is left to the leader.
+            binding = {_subject(drift) for drift in gangs if drift.binds}
+            gangs = [drift for drift in gangs if _subject(drift) not in binding]
+        events = Events(view.kube)
+        executor = Executor(view, events)
+        keys = {GangKey(drift.namespace or "", drift.name) for drift in gangs}
+        await for_each(
+            {*map(family_of, keys)}, lambda family: self._mend_family(view, executor, family, keys)
+        )
         await events.flush()
-        fixes = [(f, fix) for f in due if (fix := look.node_fixes.get(f.drift.identity))]
-        for finding, fix in sorted(fixes, key=lambda pair: isinstance(pair[1], Reconfigure)):
-            try:
-                await fix.apply(look.view.kube, look.view.slurm)
-            except BridgeError as error:
-                finding.status, finding.error = Status.FAILED, str(error)
+        for identity, fix in look.fixes.items():
+            if finding := due.get(identity):
+                try:
+                    await fix()
+                except BridgeError as error:
+                    finding.status, finding.error = Status.FAILED, str(error)
 
-    async def _mend_family(self, view: View, executor: Executor, family: GangKey) -> None:
+    async def _mend_family(
+        self, view: View, executor: Executor, family: GangKey, gangs: Collection[GangKey]
+    ) -> None:
         """Its jobs are read once more, and a gang that now shows anything new is left for the next look."""
         for job in view.tracker.jobs_of(family):
             view.tracker.doubt(job.id)
@@ -135,7 +156,7 @@ class Reconciler:
         for standing in standings_of(view, family):
             drift = _drift(view, standing)
             findings = [finding for one in drift if (finding := self._findings.get(one.identity))]
-            if findings and len(findings) == len(drift):
+            if standing.gang.key in gangs and findings and len(findings) == len(drift):
                 try:
                     await executor.start(family, mending(standing))
                 except Failure as failure:
@@ -145,6 +166,12 @@ class Reconciler:
 
 def _drift(view: View, standing: Standing) -> list[Drift]:
     return drift_of(standing, view.world())
+
+
+def _of_stray(stray: Stray) -> Drift:
+    pod = stray.pod
+    fix = f"stop pod {pod.name}, which spod made"
+    return Drift(Kind.NO_JOB, pod.namespace, f"pod/{pod.name}", stray.job_id, stray.why, fix, pods=(pod,))
 
 
 def _subject(drift: Drift) -> object:

@@ -52,7 +52,7 @@ class Systems:
         slurm = self.slurm()
         # Slurm takes about as long to list its jobs as the Kubernetes client takes to import.
         listing = asyncio.create_task(slurm.jobs())
-        self._stack.push_async_callback(asyncio.gather, listing, return_exceptions=True)
+        listing.add_done_callback(lambda task: task.cancelled() or task.exception())  # if it is never awaited
         self._stack.callback(listing.cancel)
         await asyncio.to_thread(importlib.import_module, "kubernetes.aio.config")
         from bridge.kube.cache import Cache

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 
 from bridge.admin.doctor.check import Check, Verdict, expect
+from bridge.admin.leader import leader
 from bridge.kube import kinds
 from bridge.kube.cache import read_queue
 from bridge.kube.client import ApiError, Kube
@@ -52,6 +53,11 @@ async def examine(
             yield Check("queues", Verdict.WARNING, "there is no SlurmQueue", "create one, or no pod can run")
     yield await _permissions(kube, settings, service_account, facts)
     yield await _admission(kube, settings)
+    name = await leader(kube, settings)
+    idle = f"no replica holds the Lease {settings.lease_name}"
+    yield expect(
+        "service", name, f"{name} leads", idle, "start `sbridge serve`, or read its log", Verdict.WARNING
+    )
     nodes = (read_node(body) for _, body in await _listed(kube, kinds.NODES))
     facts.managed = {node.slurm_name: node for node in nodes if node.managed}
     yield expect(
@@ -103,6 +109,10 @@ async def _permissions(kube: Kube, settings: Settings, service_account: str | No
     needed = [(permission, "") for permission in permissions.CLUSTER]
     if settings.tls_cert_file:
         needed += ((permission, "") for permission in permissions.ADMISSION)
+    spod = {
+        spec.spod.namespace for spec in facts.queues.values() if isinstance(spec, QueueSpec) and spec.spod
+    }
+    needed += ((permission, namespace) for namespace in spod for permission in permissions.SPOD_NAMESPACE)
     subject: Json = {}
     if service_account:
         namespace, _, name = service_account.partition("/")

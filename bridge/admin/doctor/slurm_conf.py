@@ -15,7 +15,7 @@ Conf = Mapping[str, str]
 _SETTING = re.compile(r"^[ \t]*(\w+)(?:\[\d+\])?[ \t]*=([^#\r\n]*)", re.MULTILINE)
 _IMPLIED = {"all": "limits,qos", "safe": "limits", "limits": "associations", "qos": "associations"}
 _HOOK = "sbridge-hook"
-_SHARING = "MCSPlugin=mcs/label and MCSParameters=ondemand,select in slurm.conf"
+_SHARING = "MCSPlugin=mcs/label in slurm.conf (with no noselect in MCSParameters)"
 
 
 def read(values: Mapping[str, object] | None) -> Conf | None:
@@ -111,7 +111,7 @@ def _gpu_sharing(conf: Conf | None, settings: Settings, nodes: str) -> Check:
 
 def _hooks(conf: Conf, nodes: Sequence[SlurmNode]) -> Iterator[Check]:
     def hook(name: str, installed: bool, without: str) -> Check:
-        fix = "install it as docs/hooks.md says"
+        fix = "install it from `sbridge plugins`, as docs/hooks.md says"
         return expect(f"hook {name}", installed, "installed", f"not installed: {without}", fix, Verdict.NOTE)
 
     if any(not node.external for node in nodes):

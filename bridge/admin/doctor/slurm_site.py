@@ -7,6 +7,7 @@ from bridge.admin.doctor.kubernetes import Facts
 from bridge.admin.nodes import shortfall
 from bridge.admin.queue import hostlist
 from bridge.model import names
+from bridge.model.access import charges_callers
 from bridge.model.errors import BridgeError, Refusal
 from bridge.model.queue import QueueSpec
 from bridge.model.site import Association, Site
@@ -35,13 +36,20 @@ async def examine(
         if ready.status == "True" and isinstance(spec, QueueSpec):
             good = f"user {spec.user}, account {spec.account}, partition {spec.partition}"
             fix = f"list some: kubectl edit slurmqueue {name}"
-            usable = spec.namespaces
+            usable = spec.namespaces or spec.spod
             yield expect(f"queue {name}", usable, good, "no namespace may use it", fix, Verdict.WARNING)
         else:
             detail, _, command = ready.message.partition("; run: ")
             yield Check(
                 f"queue {name}", Verdict.FAILED, detail, _queue_fix(name, spec, ready.reason, command)
             )
+        if (
+            isinstance(spec, QueueSpec)
+            and spec.spod
+            and not charges_callers(spec, spec.spod.namespace, facts.queues)
+        ):
+            detail = f"tenants may use {spec.spod.namespace}, so `spod --queue` cannot charge callers"
+            yield Check(f"spod of queue {name}", Verdict.WARNING, detail, "give spod a namespace of its own")
     for partition in sorted({s.partition for s in facts.queues.values() if isinstance(s, QueueSpec)}):
         if partition in inventory.partitions:
             yield _partition(partition, inventory, facts)

@@ -15,6 +15,7 @@ def test_the_lab_is_healthy_and_each_broken_queue_gets_its_fix(cluster, cli, tmp
     cluster.queue(name="good")
     checks = {check["name"]: check for check in cli.items("doctor")}
     assert checks["queue good"]["verdict"] == checks["permissions"]["verdict"] == "ok"
+    assert checks["service"]["verdict"] == "warning"
     assert "SBRIDGE_SLURM_MCS_LABEL" in checks["gpu sharing"]["fix"]
     if cluster.has_external_nodes:
         assert checks["outcomes"]["verdict"] == checks["AccountingStorageEnforce"]["verdict"] == "ok"
@@ -35,7 +36,7 @@ def test_the_lab_is_healthy_and_each_broken_queue_gets_its_fix(cluster, cli, tmp
 
 
 @pytest.mark.one_release
-def test_a_missing_permission_and_a_wrong_key_are_both_found(cluster, cli, tmp_path):
+def test_a_missing_permission_and_a_wrong_key_are_both_found(cluster, bridge, cli, tmp_path):
     needed = [*permissions.CLUSTER, *permissions.OWN_NAMESPACE]
     rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": cluster.namespace}}
     rules = permissions.rules(one for one in needed if one.resource != "pods/binding")
@@ -46,9 +47,9 @@ def test_a_missing_permission_and_a_wrong_key_are_both_found(cluster, cli, tmp_p
     (key := tmp_path / "key").write_bytes(secrets.token_bytes(32))
 
     account = f"{cluster.namespace}/default"
-    failed = failures(
-        cli.items("doctor", "--service-account", account, status=1, SBRIDGE_SLURM_JWT_KEY_FILE=key)
-    )
+    checks = cli.items("doctor", "--service-account", account, status=1, SBRIDGE_SLURM_JWT_KEY_FILE=key)
+    assert any(check["detail"].endswith(f"{bridge.listen} leads") for check in checks)
+    failed = failures(checks)
     assert failed.keys() == {"permissions", "slurm"}
     assert failed["permissions"]["detail"].endswith("may not create pods/binding (to put a pod on its node)")
     assert "jwt_key" in failed["slurm"]["fix"]

@@ -7,8 +7,8 @@ from datetime import datetime
 
 import pytest
 
-from bridge.model.marks import Stamp
-from bridge.model.names import JOB_ID, STAMP
+from bridge.model.marks import Stamp, StepMark
+from bridge.model.names import JOB_ID, SPOD_STEP, STAMP
 from tests.support import eventually, gang, pod
 
 
@@ -45,6 +45,8 @@ def test_every_kind_of_drift_is_listed_and_then_mended_with_the_service_down(clu
     stamp = replace(Stamp.parse(cluster.pod("moved-0")["metadata"]["annotations"][STAMP]), seat=1)
     cluster.create(pod("moved-1", queue, nodeName="sim2", annotations={STAMP: stamp}))
     cluster.create([pod("stray", queue, nodeName="sim3"), pod("new", queue)])
+    step = StepMark("alice", "1", "sim3", 999_999, 1, 0, 0, 1, 1, 100, 0)
+    cluster.create(pod("spod", nodeName="sim3", annotations={SPOD_STEP: step}))
     cluster.kubectl("cordon", "node2")
     eventually(lambda: cluster.job(half).state, "RUNNING")
     bind_one(cluster, "half-0", "group/half", cluster.job(half))
@@ -54,6 +56,7 @@ def test_every_kind_of_drift_is_listed_and_then_mended_with_the_service_down(clu
         ("OrphanJob", "pod/orphan"),
         ("PodWithoutJob", "group/lost"),
         ("PodWithoutJob", "pod/stray"),
+        ("PodWithoutJob", "pod/spod"),
         ("DuplicateJob", "pod/twice"),
         ("WrongNode", "group/moved"),
         ("HalfBoundGang", "group/half"),

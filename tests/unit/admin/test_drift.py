@@ -52,6 +52,11 @@ def test_pods_that_outlive_their_job(state):
     assert (found.kind, found.job, found.fix) == (Kind.NO_JOB, job.id, "stop pods p0, p1")
 
 
+def test_a_queued_job_that_no_longer_fits_its_gang():
+    job = job_for(gang(pods(2)), state=JobState.PENDING)
+    assert kinds(pods(1), [job], 2) == [Kind.UNUSABLE]
+
+
 def test_a_job_that_nobody_can_confirm_is_reported_and_left_alone():
     members, job = started(pods(1))
     (found,) = drift(members, [replace(job, state=JobState.UNKNOWN)])
@@ -100,7 +105,7 @@ async def test_jobs_read_just_before_their_pods_were_bound_are_not_drift(monkeyp
     assert kinds(members, [replace(job, state=JobState.PENDING)]) == [Kind.NO_JOB]
 
     async def load():
-        return SimpleNamespace(world=world, job=next(looks))
+        return SimpleNamespace(world=world, cache=SimpleNamespace(pods={}), room=None, job=next(looks))
 
     async def standings(view, _scope):
         return [standing(members, [view.job], world(*members))]
