@@ -14,7 +14,7 @@ from bridge.slurm import wire
 from bridge.slurm.connection import Address
 from bridge.slurm.failures import UNSPECIFIED, BadCredential, TooLarge, failure
 from bridge.slurm.tokens import Tokens
-from bridge.slurm.transport import PING, RELEASES, Endpoint, Json, Lane
+from bridge.slurm.transport import PARTITIONS, PING, RELEASES, Endpoint, Json, Lane
 
 _FAILED_UPDATE = re.compile(r"non-zero return-code\[(-?\d+)\]: (.*)")
 
@@ -114,6 +114,8 @@ def _check(endpoint: Endpoint, path: str, status: int, reply: bytearray) -> None
         problems = wire.decode(reply, wire.Problems)
     except Unavailable:
         problems = None
+    if problems and endpoint is PARTITIONS and _only_accounting_failed(problems):
+        return
     if problems:
         _raise_first(problems, submitting=endpoint.lane is Lane.SUBMIT)
         if status == 200:
@@ -124,6 +126,11 @@ def _check(endpoint: Endpoint, path: str, status: int, reply: bytearray) -> None
         raise _NoSuchPath(f"slurmrestd does not serve {path}")
     words = "" if problems else " ".join(reply[:200].decode(errors="replace").split())
     raise Unavailable(f"slurmrestd answered HTTP {status} {words}".strip())
+
+
+def _only_accounting_failed(problems: wire.Problems) -> bool:
+    """slurmrestd asks slurmdbd for TRES names when it lists partitions, and lists them even if that fails."""
+    return bool(problems.errors) and all(error.source.startswith("slurmdb_") for error in problems.errors)
 
 
 def _raise_first(problems: wire.Problems, *, submitting: bool) -> None:

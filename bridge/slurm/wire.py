@@ -34,6 +34,7 @@ class Problem(Struct):
     description: str = ""
     error: str = ""
     error_number: int = 0
+    source: str = ""
 
 
 class Signalled(Struct):

@@ -8,7 +8,7 @@ import pytest
 from bridge.lab.certificates import self_signed
 from bridge.lab.slurm_config import REST_PORT
 from bridge.model.errors import Refusal, Unavailable
-from tests.slurm.jobs import placeholder, running
+from tests.slurm.jobs import COMPLETED, gone, placeholder, running
 
 
 async def test_over_a_unix_socket(client, lab):
@@ -79,6 +79,17 @@ async def test_a_frozen_controller_is_unavailable(transport, client, lab):
     assert {("states", type(None)), ("states", Unavailable), ("nodes", Unavailable)} <= set(seen)
 
 
+async def test_jobs_run_while_accounting_is_down(rest, lab):
+    before = await rest.site(), await rest.partitions(), await rest.nodes()
+    lab.stop("slurmdbd")
+    assert (await rest.site(), await rest.partitions(), await rest.nodes()) == before
+    job = await running(rest, placeholder())
+    assert job in await rest.jobs()
+    assert (await rest.states())[job.id] == "RUNNING"
+    await rest.release(job, COMPLETED)
+    assert (await gone(rest, job)).state == "COMPLETED"
+
+
 async def test_dead_daemons_are_unavailable(rest, lab):
     lab.add_slurm_conf("MessageTimeout=2")
     lab.restart("slurmrestd")
@@ -87,7 +98,6 @@ async def test_dead_daemons_are_unavailable(rest, lab):
     await asyncio.gather(
         *map(unavailable, [rest.accounted(1), rest.associations("bob"), rest.graceful_qos()])
     )
-    await rest.states()
 
     lab.stop("slurmctld")
     calls = [rest.site(), rest.states(), rest.job(1), rest.jobs(), rest.nodes(), rest.partitions()]

@@ -82,10 +82,11 @@ async def test_exclusions_of_a_waiting_job_can_be_replaced(slurm):
         await slurm.exclude(job, [frozenset({"node1"})])
 
 
-async def test_states_are_the_same_object_until_they_change_and_omit_waiting_arrays(slurm, cluster):
-    array = cluster.sbatch("true", "--array=1-3", "--hold")
+async def test_states_are_the_same_object_until_they_change(slurm, cluster):
+    task = cluster.sbatch("sleep 100", "--array=7", "--output=/dev/null")
+    await job_when(slurm, task, lambda job: job.allocation)
     before = await slurm.states()
-    assert array not in before
+    assert before[task] == "RUNNING"
     assert await slurm.states() is before
 
     held = cluster.sbatch("true", "--hold")
