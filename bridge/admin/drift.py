@@ -40,8 +40,10 @@ class Drift:
     pods: tuple[Pod, ...] = ()
 
     @property
-    def binds(self) -> bool:
-        return any(not pod.node for pod in self.pods) and self.kind in (Kind.UNBOUND, Kind.HALF_BOUND)
+    def needs_one_writer(self) -> bool:
+        """Two at once could place a gang's members differently, or undo each other's work on a node."""
+        binds = self.kind in (Kind.UNBOUND, Kind.HALF_BOUND) and any(not pod.node for pod in self.pods)
+        return binds or self.kind is Kind.NODE
 
     @property
     def identity(self) -> tuple[object, ...]:

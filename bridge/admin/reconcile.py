@@ -74,6 +74,9 @@ class Reconciler:
         before = now = await self._look()
         if now.drift:
             now = await self._look(after=_PAUSE)
+        moved = {_subject(drift) for identity, drift in now.drift.items() if identity not in before.drift}
+        if not moved.isdisjoint(map(_subject, before.drift.values())):  # wrong twice, in different ways
+            before, now = now, await self._look(after=_PAUSE)
         deadline = time.monotonic() + timeout
         self._note(before, now)
         # One that appears later is followed only if it is the next step for the same gang or node.
@@ -127,11 +130,10 @@ class Reconciler:
     async def _mend(self, look: _Look) -> None:
         view = look.view
         due = {identity: f for identity, f in self._findings.items() if f.status is Status.PLANNED}
+        if due and await leader(view.kube, view.settings):
+            left = {_subject(f.drift) for f in due.values() if f.drift.needs_one_writer}
+            due = {identity: f for identity, f in due.items() if _subject(f.drift) not in left}
         gangs = [f.drift for identity, f in due.items() if identity not in look.fixes]
-        if gangs and await leader(view.kube, view.settings):
-            # Two who bind at once might place the members differently, so binding is left to the leader.
-            binding = {_subject(drift) for drift in gangs if drift.binds}
-            gangs = [drift for drift in gangs if _subject(drift) not in binding]
         events = Events(view.kube)
         executor = Executor(view, events)
         keys = {GangKey(drift.namespace or "", drift.name) for drift in gangs}

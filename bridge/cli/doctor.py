@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bridge.cli.options import Context, Format, Output
+from bridge.cli.options import Context, Format, IdleAllNamespaces, IdleNamespace, Output
 from bridge.cli.output import dump, is_data, notice, paragraph
 from bridge.model.errors import Refusal
 
@@ -27,6 +27,8 @@ def doctor(
     ] = None,
     output: Output = Format.TABLE,
     context: Context = None,
+    _namespace: IdleNamespace = None,
+    _all_namespaces: IdleAllNamespaces = False,
 ) -> None:
     """Check the installation, and say how to mend it.
 

@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from bridge.cli.options import AllNamespaces, Context, Format, NoHeaders, Output, Selector, Watch
+from bridge.cli.options import (
+    Context,
+    Format,
+    IdleAllNamespaces,
+    IdleNamespace,
+    NoHeaders,
+    Output,
+    Selector,
+    Watch,
+)
 from bridge.cli.output import Column, Row, show
 
 
@@ -41,7 +50,8 @@ def nodes(
     watch: Watch = False,
     no_headers: NoHeaders = False,
     context: Context = None,
-    _all_namespaces: AllNamespaces = False,
+    _namespace: IdleNamespace = None,
+    _all_namespaces: IdleAllNamespaces = False,
 ) -> None:
     """List nodes as both systems see them."""
     from bridge.admin.nodes import rows

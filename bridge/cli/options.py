@@ -19,6 +19,9 @@ Namespace = Annotated[
     str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Look only in this namespace.")
 ]
 AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")]
+# As with `kubectl get nodes`, these are taken and mean nothing where there are no namespaces.
+IdleNamespace = Annotated[str | None, typer.Option("--namespace", "-n", hidden=True)]
+IdleAllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", hidden=True)]
 Selector = Annotated[
     str | None, typer.Option("--selector", "-l", metavar="LABELS", help="Filter by label, as in app=train.")
 ]

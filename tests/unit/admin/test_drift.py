@@ -99,17 +99,39 @@ def test_a_pod_that_will_not_stop():
     assert [(one.kind, one.mendable) for one in drift(deleted, [job], now=NOW + 600)] == [(Kind.STUCK, True)]
 
 
-async def test_jobs_read_just_before_their_pods_were_bound_are_not_drift(monkeypatch):
-    members, job = started(pods(2))
-    looks = iter([replace(job, state=JobState.PENDING), job])
-    assert kinds(members, [replace(job, state=JobState.PENDING)]) == [Kind.NO_JOB]
-
-    async def load():
-        return SimpleNamespace(world=world, cache=SimpleNamespace(pods={}), room=None, job=next(looks))
+@pytest.fixture
+def looking_at(monkeypatch):
+    """A reconciler whose successive looks each show one gang's pods and job."""
 
     async def standings(view, _scope):
-        return [standing(members, [view.job], world(*members))]
+        return [standing(view.members, [view.job], world(*view.members))]
+
+    def reconciler(*looks):
+        remaining = iter(looks)
+
+        async def load():
+            members, job = next(remaining)
+            return SimpleNamespace(
+                world=world, cache=SimpleNamespace(pods={}), room=None, members=members, job=job
+            )
+
+        return reconcile.Reconciler(load, Scope("team"))
 
     monkeypatch.setattr(reconcile, "standings", standings)
     monkeypatch.setattr(reconcile, "_PAUSE", 0)
-    assert (await reconcile.Reconciler(load, Scope("team")).run(apply=True)).findings == []
+    return reconciler
+
+
+async def test_a_job_read_just_before_its_pods_were_bound_is_not_drift(looking_at):
+    members, job = started(pods(2))
+    stale = replace(job, state=JobState.PENDING)
+    assert kinds(members, [stale]) == [Kind.NO_JOB]
+    assert (await looking_at((members, stale), (members, job)).run(apply=True)).findings == []
+
+
+async def test_drift_that_changes_between_two_looks_gets_a_third(looking_at):
+    members, job = started(pods(2))
+    ended = replace(job, state=JobState.CANCELLED)
+    looks = (members, ended), (members[:1], ended), (members[:1], ended)
+    (finding,) = (await looking_at(*looks).run(apply=False)).findings
+    assert finding.drift.fix == "stop pod p0"
