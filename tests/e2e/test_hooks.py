@@ -1,5 +1,7 @@
 """The fence, the notifier and job_submit.lua, installed in real Slurm."""
 
+import re
+
 import pytest
 
 from tests.support.objects import pod
@@ -49,7 +51,9 @@ def test_the_fence_holds_a_node_past_kill_wait_until_its_pod_has_stopped(cluster
     start_stubborn_pod(cluster, "stubborn")
     batch = cluster.sbatch("true", *BATCH, "--exclusive")
 
-    consistently(lambda: cluster.job(batch).state, "PENDING", seconds=4)
+    eventually(lambda: cluster.slurm("pgrep", "-x", "slurm_script", check=False).returncode, 1)  # KillWait
+    consistently(lambda: cluster.job(batch).state, "PENDING", seconds=2)
+    assert cluster.slurm("pgrep", "-x", "sbridge-hook")
     assert cluster.node_states()["hyb1"] == "completing"
     cluster.set_kubelet("hyb1", alive=True)
     eventually(lambda: cluster.job(batch).state, "COMPLETED")
@@ -83,7 +87,14 @@ def test_the_notifier_brings_starts_and_ends_without_a_poll(cluster, bridge, hoo
     bridge.get(f"/hooks/v1/jobs/{job}/epilog/sim1")  # a hint that is wrong changes nothing
     consistently(lambda: not cluster.is_stopping("first"), seconds=0.3)
     cluster.slurm("scancel", job)
-    eventually(cluster.pods, {}, timeout=10)
+    eventually(cluster.pods, {})
+
+    def polls():
+        return int(re.search(r"REQUEST_JOB_STATE .*?count:(\d+)", cluster.slurm("sdiag"))[1])
+
+    before = polls()
+    cluster.slurm("srun", "true", user="alice")
+    eventually(lambda: polls() > before)
 
     bridge.kill()
     assert cluster.slurm("srun", "echo", "ran", user="alice") == "ran"
