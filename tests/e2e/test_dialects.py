@@ -150,7 +150,7 @@ def test_volcano_phases_are_written_for_our_groups_only(cluster, physics):
     def ours():
         return status(cluster, VOLCANO_GROUP, "train")
 
-    eventually(ours, {"phase": "Inqueue"})
+    foreign.wait_until_inqueue(cluster, "train")
     cluster.create(job)
     eventually(lambda: [c["reason"] for c in ours()["conditions"]], ["NotEnoughTasks"])
     cluster.patch(VOLCANO_GROUP, "train", {"spec": {"minMember": 3}})
@@ -162,7 +162,7 @@ def test_volcano_phases_are_written_for_our_groups_only(cluster, physics):
     assert not any("status" in cluster.get(VOLCANO_GROUP, name) for name in ("default", closed))
 
     cluster.patch("SlurmQueue", closed, {"spec": {"namespaces": [cluster.namespace]}})
-    eventually(lambda: status(cluster, VOLCANO_GROUP, closed), {"phase": "Inqueue"})
+    foreign.wait_until_inqueue(cluster, closed)
 
 
 def test_kueue_in_front(cluster, bridge):

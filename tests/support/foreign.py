@@ -45,7 +45,7 @@ def run(cluster, manifests):
 
     for step in operators.run(manifests, create):
         if isinstance(step, operators.Inqueue):
-            eventually(lambda name=step.name: status(cluster, VOLCANO_GROUP, name)["phase"], "Inqueue")
+            wait_until_inqueue(cluster, step.name)
             continue
         pods = _wait(cluster, step, "Running")
         if step.phase == "Succeeded":
@@ -56,6 +56,11 @@ def run(cluster, manifests):
 
 def status(cluster, kind, name):
     return cluster.get(kind, name)["status"]
+
+
+def wait_until_inqueue(cluster, name):
+    # With no pod to ask for it, a new CRD is found only by the bridge's periodic discovery.
+    eventually(lambda: status(cluster, VOLCANO_GROUP, name), {"phase": "Inqueue"}, timeout=30)
 
 
 def _wait(cluster, step, phase):
