@@ -1,5 +1,6 @@
 """Settings, read from `SBRIDGE_*` environment variables."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,6 +8,7 @@ from pydantic import BeforeValidator, Field, FilePath, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from bridge.model.errors import Refusal
+from bridge.model.resources import use_table
 
 Names = Annotated[
     tuple[str, ...],
@@ -14,6 +16,15 @@ Names = Annotated[
     BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value),
     Field(min_length=1),
 ]
+
+
+def _pairs(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    words = re.sub(r"\s*=[ \t]*", "=", value).replace(",", " ").split()
+    if odd := [word for word in words if not re.fullmatch(r"[^=]+=[\w.:*+-]*", word)]:
+        raise ValueError(f"{odd[0]!r} is not RESOURCE=GRES")
+    return dict(word.split("=") for word in words)
 
 
 class Settings(BaseSettings):
@@ -54,6 +65,8 @@ class Settings(BaseSettings):
     """The namespace of the Lease by which replicas choose their leader."""
     lease_name: str = "sbridge"
     """The name of that Lease."""
+    gres: Annotated[dict[str, str], NoDecode, BeforeValidator(_pairs)] = {}
+    """More entries for the table from Kubernetes resources to GRES, as `example.com/fpga=fpga,...`."""
     poll_interval: float = Field(0.2, gt=0)
     """Seconds between two looks at the states of Slurm's jobs."""
     dead_node_wait: int = Field(300, ge=0)
@@ -100,7 +113,9 @@ class Settings(BaseSettings):
 
 def load_settings(**overrides: object) -> Settings:
     try:
-        return Settings(**overrides)  # type: ignore[arg-type]
+        settings = Settings(**overrides)  # type: ignore[arg-type]
     except ValidationError as error:
         causes = (f"SBRIDGE_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
         raise Refusal("; ".join(causes)) from None
+    use_table(settings.gres)
+    return settings

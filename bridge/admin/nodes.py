@@ -84,6 +84,8 @@ def shortfall(node: Node, known: SlurmNode) -> str | None:
     """What Slurm can hand out on a node, and its kubelet would turn away."""
     has = node.allocatable
     offered = Size(has.get("cpu", 0) // 1000, has.get("memory", 0) // MIB, gres_in(has.items()))
+    if offered.count("shard"):  # the kubelet shows a shared GPU only as its shares
+        offered |= Size(gres=known.size.gres)
     slurms, kubelets = _amounts(known.size), _amounts(offered)
     short = [f"{what} {slurms[what]} > {kubelets[what]}" for what in slurms if slurms[what] > kubelets[what]]
     return f"Slurm has more than the kubelet: {', '.join(short)}" if short else None

@@ -41,7 +41,10 @@ BY_CAUSE = {
         Holder.PLACEMENT,
         "ask for less, relax the constraints, or mend nodes: `sbridge nodes`",
     ),
-    Cause.VOLUME: (Holder.VOLUME, "create or bind the claim: kubectl describe pvc -n {namespace}"),
+    Cause.VOLUME: (
+        Holder.VOLUME,
+        "create or bind the claim: kubectl describe pvc,resourceclaims -n {namespace}",
+    ),
     Cause.OCCUPIED: (
         Holder.KUBELET,
         "wait for the pods on its nodes to stop; if they do not: `sbridge reconcile`",

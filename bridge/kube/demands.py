@@ -42,7 +42,7 @@ def demand_of(spec: Json, namespace: str, status: Json | None = None) -> Demand:
             ),
             host_ports=tuple(_host_ports(spec)),
             aversions=tuple(_aversion(term, namespace) for term in repelled if "labelSelector" in term),
-            unsupported=_unsupported(spec, affinity, repelled),
+            unsupported=_unsupported(spec, affinity, repelled, is_template=status is None),
         )
     )
 
@@ -143,7 +143,7 @@ def _aversion(term: Json, namespace: str) -> Aversion:
     return Aversion(label_selector(term["labelSelector"]), namespaces, term["topologyKey"])
 
 
-def _unsupported(spec: Json, affinity: Json, repelled: Iterable[Json]) -> str | None:
+def _unsupported(spec: Json, affinity: Json, repelled: Iterable[Json], *, is_template: bool) -> str | None:
     if (affinity.get("podAffinity") or {}).get(REQUIRED):
         return (
             "required pod affinity is not supported; ask Slurm with sbridge.dev/switches or a node selector"
@@ -154,6 +154,6 @@ def _unsupported(spec: Json, affinity: Json, repelled: Iterable[Json]) -> str | 
     for spread in spec.get("topologySpreadConstraints") or ():
         if spread.get("whenUnsatisfiable") == "DoNotSchedule":
             return "a topology spread constraint with DoNotSchedule is not supported; use ScheduleAnyway"
-    if spec.get("resourceClaims"):
-        return "resource claims are not supported"
+    if is_template and spec.get("resourceClaims"):
+        return "resource claims are not supported on members that are created in a later stage"
     return None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import structlog
 
 from bridge.kube.client import ApiError, Kube
-from bridge.kube.kinds import Endpoint, Json, Kind
+from bridge.kube.kinds import DRA_KINDS, Endpoint, Json, Kind
 from bridge.kube.store import Key, Store, whole
 from bridge.model.errors import BridgeError
 from bridge.waiting import wait_at_most
@@ -70,7 +70,7 @@ class Discovered:
             for version in group.get("versions", ()):  # the preferred one comes first
                 for resource in version.get("resources", ()):
                     kind = Kind(name, (resource.get("responseKind") or {}).get("kind", ""))
-                    if kind in self._kinds:
+                    if kind in self._kinds and (kind not in DRA_KINDS or version["version"] == "v1"):
                         served.setdefault(
                             kind, Endpoint(f"{name}/{version['version']}", resource["resource"])
                         )

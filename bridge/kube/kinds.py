@@ -45,6 +45,12 @@ QUEUES = Endpoint(f"{names.GROUP}/v1alpha1", "slurmqueues")
 HOLDS = Endpoint(f"{names.GROUP}/v1alpha1", "slurmholds")
 
 
+RESOURCE_CLAIM = Kind("resource.k8s.io", "ResourceClaim")
+RESOURCE_SLICE = Kind("resource.k8s.io", "ResourceSlice")
+DEVICE_CLASS = Kind("resource.k8s.io", "DeviceClass")
+DRA_KINDS = (RESOURCE_CLAIM, RESOURCE_SLICE, DEVICE_CLASS)
+
+
 class Objects(Protocol):
     """The groups and owners in the watch cache, as the API server sent them."""
 

@@ -47,6 +47,7 @@ def read_pod(body: Json, before: Pod | None = None) -> Pod:
         group_ref=spec.get("schedulingGroup") or spec.get("workloadRef"),
         demand=demand_of(spec, namespace, status),
         volume_claims=_volume_claims(spec, metadata.get("name", "")),
+        resource_claims=_resource_claims(spec, status),
         gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
         grace=spec.get("terminationGracePeriodSeconds", 30),
         active_deadline=spec.get("activeDeadlineSeconds"),
@@ -68,6 +69,18 @@ def _volume_claims(spec: Json, pod: str) -> tuple[str, ...]:
         for volume in spec.get("volumes") or ()
         if "ephemeral" in volume or "persistentVolumeClaim" in volume
     )
+
+
+def _resource_claims(spec: Json, status: Json) -> tuple[str, ...]:
+    if "resourceClaims" not in spec:
+        return ()
+    made = {
+        entry["name"]: entry.get("resourceClaimName") for entry in status.get("resourceClaimStatuses", ())
+    }
+    claims = (
+        entry.get("resourceClaimName") or made.get(entry["name"], "") for entry in spec["resourceClaims"]
+    )
+    return tuple(dict.fromkeys(name for name in claims if name is not None))  # None: it needed none
 
 
 def _failure(status: Json) -> tuple[int, float]:

@@ -85,6 +85,12 @@ class Store(Generic[T]):
         if _version_of(body) > self._version:
             self._update(body)
 
+    def amend(self, key: Key, change: Callable[[T], T]) -> None:
+        """Update an item that depends on more than its own object."""
+        if (old := self.items.get(key)) is not None and (new := change(old)) != old:
+            self.items[key] = new
+            self._tell(key, old, new)
+
     async def _watch(self) -> None:
         async for event, body in self._kube.watch(
             self.endpoint.path(), str(self._version), **self._selectors

@@ -8,7 +8,7 @@ from bridge.kube.client import Kube
 from bridge.kube.demands import amounts, label_selector, node_selector
 from bridge.kube.kinds import Json
 from bridge.model.demand import NODE_NAME_FIELD, Requirement, Terms, selects
-from bridge.model.gang import Storage
+from bridge.model.gang import Claims
 from bridge.model.pod import Pod
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
@@ -16,20 +16,20 @@ _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _ANYWHERE: Terms = ((),)
 
 
-def storage_of(pod: Pod, cache: Cache) -> Storage:
+def storage_of(pod: Pod, cache: Cache) -> Claims:
     node_terms, unready, unprovisioned = [], [], []
     for name in pod.volume_claims:
         claim = cache.volume_claims.get(pod.namespace, name)
         where = _where(claim, pod, cache) if claim else "does not exist"
         if not claim or isinstance(where, str):
-            return Storage(obstacle=f"volume claim {name} {where}")
+            return Claims(obstacle=f"volume claim {name} {where}")
         if where != _ANYWHERE:
             node_terms.append(where)
         if not (_is_bound(claim) and _volume_of(claim, cache)):
             unready.append(name)
             if not _is_under_way(claim, cache):
                 unprovisioned.append(name)
-    return Storage(tuple(node_terms), tuple(unready), tuple(unprovisioned))
+    return Claims(tuple(node_terms), tuple(unready), tuple(unprovisioned))
 
 
 async def provision(kube: Kube, cache: Cache, namespace: str, name: str, node_name: str) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from bridge.model.devices import DeviceId
 from bridge.model.group import Workload
 from bridge.model.job import Job, JobRequest
 from bridge.model.marks import Record, Stamp
@@ -54,6 +55,26 @@ class Provision:
 
     def __str__(self) -> str:
         return f"provision volume claim {self.claim} on {self.node}"
+
+
+@dataclass(frozen=True, slots=True)
+class Reserve:
+    pod: Pod
+    claim: str
+    node: str
+    devices: tuple[tuple[str, DeviceId], ...]  # each with the name of the request that it meets
+
+    def __str__(self) -> str:
+        return f"give resource claim {self.claim} {', '.join(d.name for _, d in self.devices)} on {self.node}"
+
+
+@dataclass(frozen=True, slots=True)
+class Unreserve:
+    pod: Pod
+    claim: str
+
+    def __str__(self) -> str:
+        return f"free the devices of resource claim {self.claim}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,7 +157,21 @@ class Release:
         return f"end job {self.job.id}: {self.why}"
 
 
-Action = Submit | Exclude | Crowded | Provision | Bind | WriteRecord | Hold | Recount | Stop | Drain | Release
+Action = (
+    Submit
+    | Exclude
+    | Crowded
+    | Provision
+    | Reserve
+    | Unreserve
+    | Bind
+    | WriteRecord
+    | Hold
+    | Recount
+    | Stop
+    | Drain
+    | Release
+)
 
 
 @dataclass(slots=True)

@@ -8,6 +8,7 @@ from bridge.model.ending import CANCELLED, close, drain_for_stuck_pods, holding,
 from bridge.model.gang import Gang
 from bridge.model.job import Job, JobState
 from bridge.model.report import Cause, Phase, Report, Wait
+from bridge.model.reserving import leftovers
 from bridge.model.running import tend
 from bridge.model.starting import start
 from bridge.model.world import World
@@ -25,6 +26,7 @@ def decide(gang: Gang, jobs: Sequence[Job], world: World) -> Decision:
 
     if strays := [pod for pod in strays if pod.live]:
         decision.actions.append(Stop(tuple(strays), "NoAllocation", "it has no Slurm job", disruption=True))
+    decision.actions += leftovers(gang)
     for attempt in attempts:
         drain_for_stuck_pods(attempt, world, decision)
         if attempt.over:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from bridge.model import names, units
 from bridge.model.access import Grant, Queues, grant
 from bridge.model.demand import Terms
+from bridge.model.devices import Claim
 from bridge.model.errors import Refusal
 from bridge.model.group import Group
 from bridge.model.marks import GangKey, StepMark
@@ -19,16 +20,26 @@ from bridge.model.report import Wait
 
 
 @dataclass(frozen=True, slots=True)
-class Storage:
-    """What a pod's volumes ask of its node."""
+class Claims:
+    """What a waiting pod's claims on volumes and devices ask of its node."""
 
     node_terms: tuple[Terms, ...] = ()
-    unready: tuple[str, ...] = ()  # claims that have no volume yet
+    unready: tuple[str, ...] = ()  # volume claims that have no volume yet
     unprovisioned: tuple[str, ...] = ()  # those of them that wait for a node to be chosen
     obstacle: str | None = None  # why the pod could not start on any node
+    devices: tuple[Claim, ...] = ()
+
+    def __add__(self, other: Claims) -> Claims:
+        return Claims(
+            self.node_terms + other.node_terms,
+            self.unready + other.unready,
+            self.unprovisioned + other.unprovisioned,
+            self.obstacle or other.obstacle,
+            self.devices + other.devices,
+        )
 
 
-NO_STORAGE = Storage()
+NO_CLAIMS = Claims()
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +47,7 @@ class Member:
     pod: Pod
     role: str = ""
     rank: int | None = None
-    storage: Storage = NO_STORAGE
+    claims: Claims = NO_CLAIMS
 
     @property
     def order(self) -> tuple[float, str, int, str]:

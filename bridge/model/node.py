@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from bridge.model import names
 from bridge.model.demand import Taint
+from bridge.model.devices import Device
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +18,7 @@ class Node:
     ready: bool = True
     cordoned: bool = False
     address: str = ""
+    devices: tuple[Device, ...] = ()  # published through DRA, and counted in `allocatable` too
     strict_groups: bool = False  # its runtime can ignore the groups that an image gives a user
 
     @property

@@ -33,6 +33,7 @@ class Pod:
     group_ref: Mapping[str, str] | None = None  # spec.schedulingGroup or spec.workloadRef
     demand: Demand = field(default_factory=Demand)
     volume_claims: tuple[str, ...] = ()
+    resource_claims: tuple[str, ...] = ()  # an empty name for one that its template has yet to make
     gates: tuple[str, ...] = ()
     grace: int = 30
     active_deadline: int | None = None

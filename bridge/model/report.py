@@ -19,7 +19,7 @@ class Cause(StrEnum):
     SLURM_UNAVAILABLE = "SlurmUnavailable"
     QUEUED = "Queued"  # the job's own reason says more
     PLACEMENT = "NoNodeFits"
-    VOLUME = "WaitingForVolume"
+    VOLUME = "WaitingForVolume"  # or for a resource claim
     OCCUPIED = "NodesStillInUse"
     BINDING = "BindingFailed"
     PREVIOUS = "PreviousAttempt"

@@ -9,6 +9,7 @@ from typing import Any
 
 from bridge.model import names
 from bridge.model.demand import Aversion, Demand, Requests, selects
+from bridge.model.devices import DeviceId
 from bridge.model.node import Node
 from bridge.model.pod import Pod
 from bridge.model.resources import charge
@@ -35,7 +36,7 @@ def bars(node: Node, demand: Demand) -> str | None:
     if not node.ready:
         return "is not ready"
     if not all(any(selects(term, node.labels) for term in terms) for terms in demand.node_terms):
-        return "does not match its node selector, affinity or volumes"
+        return "does not match its node selector, affinity or claims"
     for taint in node.taints:
         binding = taint.effect != "PreferNoSchedule" and taint.key != names.MANAGED
         if binding and not any(toleration.covers(taint) for toleration in demand.tolerations):
@@ -59,6 +60,8 @@ class Room:
         self.slurm_nodes: Mapping[str, SlurmNode] = {}
         self.partitions: dict[str, list[SlurmNode]] = {}
         self.crowded: set[str] = set()  # where Slurm has handed out room that the kubelet lacked
+        self.held_devices: Collection[DeviceId] = ()
+        self.promised_devices: set[DeviceId] = set()  # to claims that are being written
         self.memo: dict[
             Hashable, Any
         ] = {}  # emptied whenever nodes, or pods that Slurm does not count, change

@@ -26,8 +26,8 @@ class Seat:
 
 def seat_for(member: Member, contract: Contract) -> Seat:
     pod, demand = member.pod, member.pod.demand
-    if member.storage.node_terms:
-        demand = replace(demand, node_terms=demand.node_terms + member.storage.node_terms)
+    if member.claims.node_terms:
+        demand = replace(demand, node_terms=demand.node_terms + member.claims.node_terms)
     return Seat(member.role, demand, _size(demand, contract), pod.namespace, pod.labels, member)
 
 

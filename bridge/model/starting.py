@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from hashlib import blake2b
 
-from bridge.model.actions import Bind, Binding, Crowded, Decision, Exclude, Provision, Stop, Submit
+from bridge.model.actions import Bind, Binding, Crowded, Decision, Exclude, Stop, Submit
 from bridge.model.attempt import Attempt
 from bridge.model.ending import CANCELLED, close, holding
 from bridge.model.errors import Refusal
 from bridge.model.gang import Contract, Gang, anchor_of, patience
 from bridge.model.job import Job, JobRequest, JobState, Sharing
 from bridge.model.marks import Stamp, Tag
-from bridge.model.placement import Placement, place, spare
+from bridge.model.placement import place, spare
 from bridge.model.report import Cause, Phase, Wait
-from bridge.model.resources import charge
+from bridge.model.reserving import await_volumes, reserve_devices
+from bridge.model.resources import charge, names_its_devices
 from bridge.model.seats import Seat, whole_gang
 from bridge.model.shape import Offer, offers
 from bridge.model.world import World
@@ -77,8 +78,8 @@ def obstacle_for(seats: Sequence[Seat]) -> Wait | None:
         who = f"pod {seat.member.pod.name}" if seat.member else f"role {seat.role}"
         if seat.demand.unsupported:
             return Wait(Cause.REFUSED, f"{who}: {seat.demand.unsupported}")
-        if seat.member and seat.member.storage.obstacle:
-            return Wait(Cause.VOLUME, f"{who}: {seat.member.storage.obstacle}")
+        if seat.member and seat.member.claims.obstacle:
+            return Wait(Cause.VOLUME, f"{who}: {seat.member.claims.obstacle}")
     return None
 
 
@@ -96,7 +97,7 @@ def bind(
         return Wait(Cause.PLACEMENT, f"its pods do not fit on the nodes of Slurm job {job.id}")
     if not placement or _must_be_vacated(attempt, contract, world):
         return Wait(Cause.OCCUPIED, f"Slurm job {job.id} has its nodes, and waits for pods there to stop")
-    if wait := _await_volumes(placement, world, decision):
+    if wait := await_volumes(placement, room, decision) or reserve_devices(placement, job, room, decision):
         return wait
 
     taken = {pod.stamp.seat for pod in attempt.live if pod.stamp}
@@ -120,21 +121,6 @@ def _must_be_vacated(attempt: Attempt, contract: Contract, world: World) -> bool
         return len(holding(attempt, world)) > len(attempt.live)
     nodes = attempt.job.allocation if contract.options.exclusive else ()
     return any(pod.allocated for allotment in nodes for pod in world.room.pods_on(allotment.node))
-
-
-def _await_volumes(placement: Placement, world: World, decision: Decision) -> Wait | None:
-    unready = {
-        claim: (seat.member, world.room.nodes[node].name)
-        for seat, node in reversed(placement)  # the first of several pods that share a claim decides
-        if seat.member
-        for claim in seat.member.storage.unready
-    }
-    wait = None
-    for claim, (member, node) in unready.items():
-        wait = Wait(Cause.VOLUME, f"waiting for volume claim {claim} on {node}")
-        if claim in member.storage.unprovisioned:
-            decision.actions.append(Provision(member.pod, claim, node))
-    return wait
 
 
 def _tag(gang: Gang, seats: Sequence[Seat], contract: Contract, world: World) -> Tag:
@@ -161,16 +147,20 @@ def _submit(
     if isinstance(offered, Wait):
         decision.wait = offered
     else:
-        decision.actions.append(Submit(_request(tag, offered, contract, world), offered[0].nodes))
+        decision.actions.append(Submit(_request(tag, seats, offered, contract, world), offered[0].nodes))
 
 
-def _request(tag: Tag, offered: Sequence[Offer], contract: Contract, world: World) -> JobRequest:
+def _request(
+    tag: Tag, seats: Sequence[Seat], offered: Sequence[Offer], contract: Contract, world: World
+) -> JobRequest:
     options, granted = contract.options, contract.grant
     partition = world.room.partitions[granted.spec.partition]
     sharing = Sharing.SHARED
     if options.exclusive:
         sharing = Sharing.EXCLUSIVE
-    elif any(offer.part.size.gres and offer.meets_batch_jobs for offer in offered):
+    elif any(offer.part.size.gres and offer.meets_batch_jobs for offer in offered) and not all(
+        names_its_devices(seat.demand.requests) for seat in seats
+    ):
         sharing = Sharing.PODS_ONLY  # the kubelet picks the device, and might pick a batch job's
     return JobRequest(
         tag=tag,

@@ -13,6 +13,7 @@ from bridge.kube.kinds import Json, Kind
 from bridge.model.names import GROUP
 
 _READ = ("list", "watch")
+_DRA = "resource.k8s.io"
 _ADMISSION = "admissionregistration.k8s.io"
 # Stands for SBRIDGE_ADMISSION_NAME and SBRIDGE_ADMISSION_OWNER, which the chart sets to the same name.
 OWN_NAME = "sbridge"
@@ -61,6 +62,11 @@ CLUSTER = (
     Permission(GROUP, "slurmqueues", _READ, "know who may use Slurm, and as whom"),
     Permission(GROUP, "slurmqueues/status", ("patch",), "show each queue's state"),
     Permission(GROUP, "slurmholds", (*_READ, "create"), "hold work that Slurm has cancelled"),
+    Permission(_DRA, "deviceclasses", _READ, "see which devices each node has"),
+    Permission(_DRA, "resourceslices", _READ, "see which devices each node has"),
+    Permission(_DRA, "resourceclaims", (*_READ, "patch"), "give pods the devices that Slurm chose"),
+    Permission(_DRA, "resourceclaims/status", ("patch",), "give pods the devices that Slurm chose"),
+    Permission(_DRA, "resourceclaims/binding", ("patch",), "the same, from Kubernetes 1.36"),
     *_for_dialects(),
 )
 

@@ -11,12 +11,13 @@ from typing import assert_never
 
 import structlog
 
-from bridge.kube import holds, pod_writes, volumes
+from bridge.kube import claim_writes, holds, pod_writes, volumes
 from bridge.kube.client import ApiError
 from bridge.kube.events import Events
 from bridge.kube.kinds import PODS
 from bridge.model import actions
 from bridge.model.actions import Action, Binding
+from bridge.model.devices import DeviceId
 from bridge.model.errors import BridgeError, Refusal, Unavailable
 from bridge.model.job import JobRequest
 from bridge.model.marks import GangKey
@@ -51,6 +52,7 @@ class Executor:
         unconfirmed = {b.pod.uid: b for a in plan if isinstance(a, actions.Bind) for b in a.bindings}
         for binding in unconfirmed.values():
             self._view.roster.assume(binding)
+        self._view.room.promised_devices |= _devices_in(plan)
         return self._run(family, plan, unconfirmed)
 
     async def settle(self, family: GangKey) -> None:
@@ -78,6 +80,7 @@ class Executor:
                     raise Failure(action, error) from error
                 self.on_action(family, action, time.monotonic() - started, True)
         finally:
+            self._view.room.promised_devices -= _devices_in(plan)
             for binding in unconfirmed.values():
                 self._view.roster.unassume(binding.pod)
         return plan
@@ -99,6 +102,10 @@ class Executor:
                 self._events.add(namespace, workload.ref, "HeldBySlurm", why, warning=True)
             case actions.Provision(pod, claim, node):
                 await volumes.provision(view.kube, view.cache, pod.namespace, claim, node)
+            case actions.Reserve(pod, claim, node, devices):
+                await claim_writes.reserve(view.kube, view.cache, pod, claim, node, devices)
+            case actions.Unreserve(pod, claim):
+                await claim_writes.unreserve(view.kube, view.cache, pod, claim)
             case actions.Recount(namespace):
                 await self._recount(family, namespace)
             case actions.Crowded(nodes):
@@ -198,6 +205,10 @@ class Executor:
             await slurm.release(replace(job, record=action.record), action.record.ending)
             tracker.doubt(job.id)
             tracker.poll_soon()
+
+
+def _devices_in(plan: list[Action]) -> set[DeviceId]:
+    return {device for action in plan if isinstance(action, actions.Reserve) for _, device in action.devices}
 
 
 async def _all(calls: Iterable[Awaitable[None]]) -> None:

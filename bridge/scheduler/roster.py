@@ -10,7 +10,7 @@ import structlog
 from bridge.kube import dialects
 from bridge.kube.cache import Cache
 from bridge.kube.holds import why_held
-from bridge.kube.kinds import Json, Kind
+from bridge.kube.kinds import DRA_KINDS, RESOURCE_CLAIM, Json, Kind
 from bridge.kube.pod_writes import binding_annotations
 from bridge.kube.store import Key
 from bridge.kube.volumes import storage_of
@@ -28,7 +28,7 @@ from bridge.settings import Settings
 log = structlog.get_logger()
 
 _OWN_SCHEDULER = "sbridge"
-_ANY_QUEUE, _ANY_VOLUME = "queues", "volumes"
+_ANY_QUEUE, _ANY_SUPPLY = "queues", "volumes and devices"
 
 
 @dataclass(slots=True)
@@ -75,11 +75,11 @@ class Roster:
         for pod in cache.pods.values():
             self._on_pod((pod.namespace, pod.name), None, pod)
         cache.pods.listeners.append(self._on_pod)
-        cache.objects.listeners.append(lambda kind, key: self._on_object((kind, key)))
+        cache.objects.listeners.append(self._on_discovered)
         cache.holds.listeners.append(lambda key, *_: self._on_object(("hold", key)))
         cache.volume_claims.listeners.append(lambda key, *_: self._on_object(("claim", key)))
-        cache.volumes.listeners.append(lambda *_: self._on_object(_ANY_VOLUME))
-        cache.storage_classes.listeners.append(lambda *_: self._on_object(_ANY_VOLUME))
+        cache.volumes.listeners.append(lambda *_: self._on_object(_ANY_SUPPLY))
+        cache.storage_classes.listeners.append(lambda *_: self._on_object(_ANY_SUPPLY))
         cache.queues.listeners.append(lambda *_: self._on_object(_ANY_QUEUE))
 
     @property
@@ -102,7 +102,7 @@ class Roster:
         if not family or not family.entries:
             return Gang(key, ())
         reader = _Reader(self._cache)
-        members = (self._with_storage(entry.member, reader) for entry in family.entries.values())
+        members = (self._with_claims(entry.member, reader) for entry in family.entries.values())
         gang = Gang(key, tuple(sorted(members, key=lambda member: member.order)))
         try:
             group = self._group(key, family, reader)
@@ -195,17 +195,22 @@ class Roster:
             family.reads.add(read)
             self._readers.setdefault(read, set()).add(key)
 
+    def _on_discovered(self, kind: Kind, key: Key | None) -> None:
+        is_supply = kind in DRA_KINDS and not (kind == RESOURCE_CLAIM and key)
+        self._on_object(_ANY_SUPPLY if is_supply else (kind, key))
+
     def _on_object(self, read: Hashable) -> None:
         for key in self._readers.get(read, ()):
             self._families[key].unsure = True
             self.on_change(key)
 
-    def _with_storage(self, member: Member, reader: _Reader) -> Member:
+    def _with_claims(self, member: Member, reader: _Reader) -> Member:
         pod = member.pod
-        if pod.node or not pod.volume_claims:
+        if pod.node or not (pod.volume_claims or pod.resource_claims):
             return member
-        reader.reads.update([_ANY_VOLUME, *(("claim", (pod.namespace, name)) for name in pod.volume_claims)])
-        return replace(member, storage=storage_of(pod, self._cache))
+        reader.reads.update([_ANY_SUPPLY, *(("claim", (pod.namespace, name)) for name in pod.volume_claims)])
+        reader.reads.update((RESOURCE_CLAIM, (pod.namespace, name)) for name in pod.resource_claims)
+        return replace(member, claims=storage_of(pod, self._cache) + self._cache.devices.claims_of(pod))
 
     def _group(self, key: GangKey, family: _Family, reader: _Reader) -> Group:
         witnesses = (entry.member.pod for entry in family.entries.values() if entry.declared == key.name)

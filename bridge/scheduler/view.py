@@ -71,6 +71,7 @@ class View:
         await cache.load()
 
         room = Room()
+        room.held_devices, cache.devices.on_freed = cache.devices.held, lambda: room.on_change()
         room.update_slurm_nodes(inventory.nodes)
         for node in cache.nodes.values():
             room.update_node(None, node)

@@ -9,7 +9,7 @@ from bridge.model.demand import Demand, Requests
 from bridge.model.errors import Refusal
 from bridge.model.job import Allotment, Job
 from bridge.model.marks import StepMark
-from bridge.model.resources import GRES_BY_RESOURCE
+from bridge.model.resources import WHOLE_GPUS
 from bridge.model.room import Room, bars, fits, needs
 from bridge.model.size import Size, gres_of
 from bridge.model.units import MIB
@@ -33,7 +33,7 @@ def taken_by(mark: StepMark) -> Size:
 
 
 def gpu_resource(room: Room, nodes: Collection[str]) -> str:
-    for resource in GRES_BY_RESOURCE:
+    for resource in WHOLE_GPUS:
         if any(room.nodes[node].allocatable.get(resource) for node in nodes if node in room.nodes):
             return resource
     raise Refusal(f"Kubernetes knows of no GPU on {', '.join(sorted(nodes)[:3]) or 'any node'}")

@@ -11,7 +11,7 @@ from bridge.model import names
 from bridge.model.errors import Refusal
 from bridge.model.job import Job
 from bridge.model.marks import StepMark
-from bridge.model.resources import GRES_BY_RESOURCE
+from bridge.model.resources import WHOLE_GPUS
 from bridge.model.room import Room
 from bridge.model.spod import SpodSpec, gang_prefix
 from bridge.spod.layout import Seat
@@ -111,7 +111,7 @@ class Blueprint:
 
     def _tolerated(self, seat: Seat) -> list[str]:
         """Sites taint GPU nodes against strays, but Slurm has given these nodes to the job."""
-        return list(GRES_BY_RESOURCE) if seat.node or seat.size.gpus else []
+        return list(WHOLE_GPUS) if seat.node or seat.size.gpus else []
 
     def _security(self) -> Json:
         context = {

@@ -10,7 +10,7 @@ import yaml
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
 from bridge.model.errors import Refusal
-from bridge.model.resources import GRES_BY_RESOURCE
+from bridge.model.resources import WHOLE_GPUS
 from bridge.model.schema import Resource
 from bridge.model.spod import SpodSpec
 from bridge.spod.request import StepRequest
@@ -214,7 +214,7 @@ def _check_container(container: Container) -> None:
     if any(variable.name == VISIBLE_DEVICES for variable in container.env):
         raise Refusal(f"{VISIBLE_DEVICES} cannot be set; ask for GPUs with --gpus-per-task")
     for resource in (*container.resources.requests, *container.resources.limits):
-        if resource not in ("cpu", "memory", *GRES_BY_RESOURCE):
+        if resource not in ("cpu", "memory", *WHOLE_GPUS):
             raise Refusal(f"the template asks for {resource}, which is not part of a Slurm allocation")
 
 

@@ -10,9 +10,9 @@ from bridge.model.errors import Refusal
 from bridge.model.marks import VERSION
 from bridge.model.node import Node
 from bridge.model.pod import Pod
-from bridge.model.resources import gres_in
+from bridge.model.resources import WHOLE_GPUS, gres_in
 from bridge.model.site import SlurmNode
-from bridge.model.size import Size
+from bridge.model.size import Gres, Size
 from bridge.model.units import MIB
 
 # Each is a label, or an annotation with a list.
@@ -20,6 +20,8 @@ PARTITION = names.PREFIX + "partition"
 FEATURES = names.PREFIX + "features"
 
 _WORD = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
+_MODEL_LABELS = ("nvidia.com/gpu.product", "amd.com/gpu.product-name")
+_COUNT_LABEL = "nvidia.com/gpu.count"
 _KEYWORDS = ("ALL", "DEFAULT")
 _MARK = f"{VERSION} cluster="
 # Ends the comment of a node that joined the default partition. Slurm forgets that when it is reconfigured,
@@ -61,7 +63,7 @@ def describe(node: Node, overhead: Mapping[str, int], cluster: str) -> SlurmNode
     """The comment ends in a digest, so that only a change in Kubernetes leads to one in Slurm."""
     _check(names.SLURM_NAME, node.slurm_name)
     left = {name: max(amount - overhead.get(name, 0), 0) for name, amount in node.allocatable.items()}
-    size = Size(left.get("cpu", 0) // 1000, left.get("memory", 0) // MIB, gres_in(left.items()))
+    size = Size(left.get("cpu", 0) // 1000, left.get("memory", 0) // MIB, _gres(node, left))
     if not size.cpus or not size.memory:
         raise Refusal(f"no whole CPU or no memory is left for jobs ({size})")
     features, partitions = _words(node, FEATURES), partitions_of(node)
@@ -76,6 +78,16 @@ def describe(node: Node, overhead: Mapping[str, int], cluster: str) -> SlurmNode
         comment=f"{_MARK}{cluster} shape={digest}",
         address=node.address or "127.0.0.1",  # slurmctld stalls on a name that does not resolve
     )
+
+
+def _gres(node: Node, amounts: Mapping[str, int]) -> Gres:
+    models = {device.model for device in node.devices} | {node.labels.get(label) for label in _MODEL_LABELS}
+    model, *others = models - {None} or {None}
+    gres = gres_in(amounts.items(), None if others else model)
+    if Size(gres=gres).count("shard") and not Size(gres=gres).gpus:  # Slurm's shards are parts of GPUs
+        count = node.labels.get(_COUNT_LABEL, "")
+        gres = gres_in([*amounts.items(), (WHOLE_GPUS[0], int(count) if count.isdecimal() else 1)], model)
+    return gres
 
 
 def _feature(cluster: str) -> str:
