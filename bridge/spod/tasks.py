@@ -34,7 +34,8 @@ class Task:
         told: Json = {"pod": pod.name, "node": pod.node, "started": self.started}
         if self.failure:
             return told | {"failure": self.failure}
-        if self.exit_code is not None:
+        # spod deletes a pod once it has its code, and a gang's job must first see that the pod has ended.
+        if self.exit_code is not None and (pod.stopped or self.mark.nodes):
             return told | {"code": self.exit_code, "remark": self.remark}
         if pod.stopped:
             remark = self.remark or "its pod was deleted"

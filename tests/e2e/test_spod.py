@@ -161,7 +161,8 @@ def test_a_restart_in_mid_step_loses_no_line_and_a_silent_spod_loses_its_pods(la
 @pytest.mark.one_release
 def test_a_separate_allocation_is_charged_to_the_caller_and_ends_with_its_parent(cluster, users):
     queue, parent = users.allow("pods"), users.allocate()
-    status, lines = users.inside(parent, f"{SPOD} -Q --queue {queue} -n2 -l -- printenv MASTER_ADDR").result()
+    command = f"{SPOD} -Q --queue {queue} -n2 -l -- sh -c 'echo $MASTER_ADDR'"
+    status, lines = users.inside(parent, command).result()
     assert status == 0 and len(lines) == 2 and len({line.split()[1] for line in lines}) == 1, lines
     eventually(lambda: [(r["User"], r["State"]) for r in cluster.sacct()[1:]], [("alice", "COMPLETED")])
 
@@ -195,6 +196,21 @@ def test_pods_end_with_a_job_that_loses_a_node(cluster, users):
     cluster.undo.callback(cluster.slurm, "scontrol", "update", "NodeName=hyb2", "State=RESUME", check=False)
     cluster.slurm("scontrol", "update", "NodeName=hyb2", "State=DOWN", "Reason=test")
     eventually(cluster.pods, {})
+
+
+@pytest.mark.one_release
+def test_reconcile_cleans_up_with_the_service_down(cluster, bridge, users):
+    users.allow("hybrid")
+    ended, running = (users.allocate("--partition=hybrid") for _ in range(2))
+    for job in ended, running:
+        users.inside(job, SPOD)
+    cluster.wait_for_phase("Running", count=2)
+
+    bridge.kill()
+    cluster.slurm("scancel", ended)
+    assert bridge.cli("reconcile", "-A").returncode == 2
+    bridge.cli("reconcile", "-A", "--apply")
+    eventually(lambda: [cluster.job_id(name) for name in cluster.pods()], [running])
 
 
 @pytest.mark.one_release
