@@ -11,7 +11,7 @@ import uvloop
 from benchmarks import trials
 from benchmarks.arena import LIFTED, NODES, SBRIDGE, SHIPPED, Contender, arena
 from benchmarks.load import PATIENCE, load_on
-from benchmarks.targets import table
+from benchmarks.targets import RIVAL_FACTOR, table
 
 # Each trial, with the yardsticks that it is also run on.
 TRIALS = {
@@ -22,18 +22,24 @@ TRIALS = {
     "stopping": [],
     "handover": [],
     "scale": [],
+    "soak": [],
 }
-AGAINST_RIVAL = ("singles", "gangs", "latency", "large_gang", "stopping")
+# Not the large gang: a bridge that gives each pod a node of its own cannot run it on 200.
+AGAINST_RIVAL = ("singles", "gangs", "latency", "stopping")
 
 
-def measure(trial, contender, **arguments):
+def measure(trial, contender, patience=PATIENCE, **arguments):
+    """A burst that outlasts `patience` counts as having taken that long, and says how far it got."""
+
     async def run():
         async with load_on(place) as load:
+            load.patience = patience
             try:
                 return await getattr(trials, trial)(place, load, **arguments)
             except TimeoutError:
-                print(f"gave up after {PATIENCE} s with {len(load.bound) - 1} pods bound", file=sys.stderr)
-                return {}
+                if not contender.command:
+                    raise
+                return {trial: patience, f"{trial}_unfinished": len(load.bound) - 1}
 
     with arena(contender, 1000 if trial == "scale" else NODES) as place:
         figures = uvloop.run(run())
@@ -59,8 +65,11 @@ def main():
     figures = defaultdict(dict)
     for trial in arguments.trials or TRIALS:
         others = [] if arguments.alone else TRIALS[trial]
-        for contender in [SBRIDGE, *others, *(rivals if trial in AGAINST_RIVAL else [])]:
+        for contender in [SBRIDGE, *others]:
             figures[contender.name] |= measure(trial, contender)
+        for rival in rivals if trial in AGAINST_RIVAL else ():
+            enough = max(RIVAL_FACTOR * figures[SBRIDGE.name].get(trial, 0), 60)
+            figures[rival.name] |= measure(trial, rival, enough)
     if arguments.json:
         arguments.json.write_text(json.dumps(figures, indent=2))
     print(table(figures))

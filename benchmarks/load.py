@@ -19,6 +19,7 @@ class Load:
     def __init__(self, kube):
         self.kube = kube
         self.created, self.bound, self.stopping = {}, {}, {}
+        self.patience = PATIENCE
         self._news = asyncio.Event()
 
     async def create(self, objects):
@@ -43,7 +44,7 @@ class Load:
     async def until(self, moments, names):
         """The moment at which the last of `names` got into `moments`."""
         missing = list(names)
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(self.patience):
             while missing:
                 if missing[-1] in moments:
                     missing.pop()
@@ -58,6 +59,12 @@ class Load:
 
     async def remove(self, name):
         await self.kube.call("DELETE", PODS.path(NAMESPACE, name), {"gracePeriodSeconds": 0})
+
+    async def remove_all(self):
+        for endpoint in (PODS, Endpoint("scheduling.x-k8s.io/v1alpha1", "podgroups")):
+            await self.kube.call("DELETE", endpoint.path(NAMESPACE), {"gracePeriodSeconds": 0})
+        for moments in (self.created, self.bound, self.stopping):
+            moments.clear()
 
     async def watch(self):
         version = "0"

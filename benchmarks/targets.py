@@ -2,7 +2,7 @@
 
 from benchmarks.arena import LIFTED, SBRIDGE, SHIPPED
 
-_RIVAL_FACTOR = 10
+RIVAL_FACTOR = 10
 _NOISE = 1.25  # two medians this close count as the same
 
 
@@ -45,6 +45,13 @@ def _rows(ours, shipped, lifted):
             "as with 10,000",
             of(ours, "calls_at_half", _NOISE),
         ),
+        (
+            "100,000 pods come and gone: peak memory",
+            "soak_memory",
+            "MB",
+            "as after 20,000",
+            of(ours, "soak_memory_early", 1.1),
+        ),
     ]
 
 
@@ -58,6 +65,11 @@ def table(figures):
         against = ["", ""]
         if name in rival:
             ratio = rival[name] / ours[name]
-            against = [f"{rival[name]:.3g} {unit}", f"{ratio:.1f}" + " MISSED" * (ratio < _RIVAL_FACTOR)]
+            against = [
+                f"{rival[name]:.3g} {unit}",
+                f"{ratio:.1f}" + " MISSED" * (ratio < RIVAL_FACTOR - 0.001),
+            ]
+            if (bound := rival.get(f"{name}_unfinished")) is not None:
+                against = [f"stopped at {against[0]}, {bound} bound", f"over {against[1]}"]
         lines.append(f"| {' | '.join([work, f'{ours[name]:.3g} {unit}', target, *verdict, *against])} |")
     return "\n".join(lines)

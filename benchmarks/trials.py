@@ -6,13 +6,22 @@ import re
 import shlex
 import time
 from contextlib import asynccontextmanager
+from itertools import takewhile
 from pathlib import Path
 from statistics import median
 
 from tests.support import eventually
+from tests.support.spod import install
 
 SAMPLES = 15
+_SAMPLING_SECONDS = 15
 _SCALE_STEP = {"singles": 2000, "gangs": 1000}  # 10,000 pods
+
+
+def _turns(count):
+    """Fewer samples of something that takes long."""
+    started = time.monotonic()
+    return takewhile(lambda n: n < 3 or time.monotonic() - started < _SAMPLING_SECONDS, range(count))
 
 
 def _singles(arena, count, prefix="single"):
@@ -33,9 +42,9 @@ async def gangs(arena, load, count=250):
 
 async def _latency(arena, load, prefix):
     samples = []
-    for body in _singles(arena, SAMPLES, prefix):
+    for n in _turns(SAMPLES):
         await asyncio.sleep(0.13)
-        samples.append(await load.run([body]))
+        samples.append(await load.run([arena.pod(f"{prefix}-{n}")]))
     return median(samples)
 
 
@@ -77,7 +86,7 @@ async def _slurm_shell(arena):
 
 async def _time_to_stop(arena, load, prefix, end, **arguments):
     samples = []
-    for n in range(SAMPLES // 2):
+    for n in _turns(SAMPLES // 2):
         name = f"{prefix}-{n}"
         earlier = {job.id for job in arena.cluster.jobs()}
         await load.run([arena.pod(name, **arguments)])
@@ -87,6 +96,13 @@ async def _time_to_stop(arena, load, prefix, end, **arguments):
         samples.append(await load.until(load.stopping, [name]) - started)
         await load.remove(name)
     return median(samples)
+
+
+def _install_notifier(arena):
+    script = install(arena.lab, "sbridge-hook", "/usr/local/sbin")
+    arena.lab.put("/etc/slurm/sbridge.conf", f"SBRIDGE_URL=http://{arena.bridge.listen}\n")
+    arena.lab.add_slurm_conf(f"PrologSlurmctld={script}", f"EpilogSlurmctld={script}")
+    arena.bridge.wait_until_ready()
 
 
 async def stopping(arena, load):
@@ -105,6 +121,9 @@ async def stopping(arena, load):
             arena.cluster.queue("hybrid", name="hybrid", qos="low")
             options = {"annotations": {"sbridge.dev/queue": "hybrid"}}
             figures["preempt"] = await _time_to_stop(arena, load, "preempted", preempt, **options)
+            _install_notifier(arena)
+            figures["cancel_notified"] = await _time_to_stop(arena, load, "told", cancel)
+            figures["preempt_notified"] = await _time_to_stop(arena, load, "warned", preempt, **options)
     return figures
 
 
@@ -182,3 +201,16 @@ async def scale(arena, load):
     await load.run(step("b"))
     figures["idle_cpu"], figures["calls"] = await _at_rest(arena)
     return figures | {"memory": peak_megabytes(arena.bridge.pid)}
+
+
+async def soak(arena, load, pods=100_000, at_once=2000):
+    """The bridge's memory after each round of gangs that are created, bound and deleted."""
+    arena.lab.add_slurm_conf(
+        "MinJobAge=10"
+    )  # or Slurm's memory of ended jobs would pass for the bridge's growth
+    sizes = []
+    for turn in range(pods // at_once):
+        await load.run(_gangs(arena, at_once // 50, f"turn{turn}", size=50))
+        await load.remove_all()
+        sizes.append(round(peak_megabytes(arena.bridge.pid)))
+    return {"soak_memory": sizes[-1], "soak_memory_early": sizes[len(sizes) // 5], "soak_rounds": sizes}
