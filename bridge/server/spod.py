@@ -129,5 +129,6 @@ async def _copy(source: aiohttp.StreamReader, response: web.StreamResponse, requ
     while request.transport and not source.at_eof():
         chunk = b""
         with suppress(TimeoutError):
-            chunk = await asyncio.wait_for(source.read(2**18), _LOOK_AT_CALLER)
+            async with asyncio.timeout(_LOOK_AT_CALLER):
+                chunk = await source.read(2**18)
         await response.write(chunk)

@@ -73,7 +73,8 @@ async def find_parent(view: View, mark: StepMark) -> Job:
     if job and is_parent(job, mark):
         return job
     try:
-        history = await asyncio.wait_for(view.slurm.accounted(mark.job), _ACCOUNTING_PATIENCE)
+        async with asyncio.timeout(_ACCOUNTING_PATIENCE):
+            history = await view.slurm.accounted(mark.job)
     except Refusal:  # this site keeps no accounts
         history = []
     except (Unavailable, TimeoutError):

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from bridge.kube.client import Kube
 from bridge.kube.store import Store
 from bridge.model import names
 from bridge.spod.tasks import Task, read_task
+from bridge.waiting import wait_at_most
 
 
 class StepKey(NamedTuple):
@@ -39,8 +39,7 @@ class Step:
 
     async def change(self, timeout: float) -> None:
         """Wait for a change since the last wait."""
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._changed.wait(), timeout)
+        await wait_at_most(self._changed, timeout)
         self._changed.clear()
 
 
