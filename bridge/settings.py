@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, FilePath, ValidationError
+from pydantic import BeforeValidator, Field, FilePath, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from bridge.model.errors import Refusal
@@ -25,6 +25,12 @@ def _pairs(value: object) -> object:
     if odd := [word for word in words if not re.fullmatch(r"[^=]+=[\w.:*+-]*", word)]:
         raise ValueError(f"{odd[0]!r} is not RESOURCE=GRES")
     return dict(word.split("=") for word in words)
+
+
+def _http_url(text: str) -> str:
+    if not text.strip().lower().startswith(("http://", "https://")):
+        raise ValueError("it must start with http:// or https://")
+    return text.strip()
 
 
 class Settings(BaseSettings):
@@ -109,6 +115,19 @@ class Settings(BaseSettings):
     """The partition of a registered node that names none. By default the queues' only one, else Slurm's."""
     reconfigure_slurm: bool = True
     """Reconfigure Slurm when GraceTime has stranded a static external node. Nothing else brings it back."""
+
+    prometheus_url: Annotated[SecretStr, BeforeValidator(_http_url)] | None = None
+    """The Prometheus that scrapes the DCGM exporter, for idle reclamation and used GPU hours."""
+    prometheus_token_file: FilePath | None = None
+    """A bearer token for that Prometheus."""
+    gpu_metric: str = Field("DCGM_FI_DEV_GPU_UTIL", pattern=r"^[A-Za-z_:][\w:]*(\{.*\})?$")
+    """The metric with each GPU's utilisation in percent, with any label matchers."""
+    gpu_sample_gap: int = Field(120, ge=1)
+    """A GPU that goes unmeasured for this many seconds is not idle. Keep it above the scrape interval."""
+    idle_interval: float = Field(60, gt=0)
+    """Seconds between two looks for idle GPUs."""
+    idle_hook_url: Annotated[SecretStr, BeforeValidator(_http_url)] | None = None
+    """Gets a POST when an idle workload is warned, and when it is stopped."""
 
 
 def load_settings(**overrides: object) -> Settings:

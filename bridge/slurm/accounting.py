@@ -1,5 +1,6 @@
 """Reading a period from Slurm's accounting, a piece at a time, since it has no paging."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
@@ -7,8 +8,9 @@ from msgspec import Struct
 
 from bridge.model.accounts import Run
 from bridge.slurm import replies, wire
+from bridge.slurm.controller import Controller
 from bridge.slurm.failures import TooLarge
-from bridge.slurm.transport import Calls, Endpoint, Lane
+from bridge.slurm.transport import Endpoint, Lane
 
 _RUNS = Endpoint("runs", Lane.ACCOUNTING, "GET", "jobs/?show_duplicates=true&skip_steps=true", patience=6)
 # Asking by final state selects on the end time alone, so no row comes twice and none that only waits.
@@ -17,6 +19,7 @@ _ENDED = (
     "REQUEUED,RESIZING,REVOKED"
 )
 _ROWS_PER_PIECE = 1000
+_LOOKUPS_PER_PIECE = 100
 _MOST_BYTES = 16 * 2**20  # about 7,000 rows
 _FIRST_WIDTH = 600
 _WIDEST = 3 * 3600  # slurmrestd builds a whole reply in memory, even one that is then not read
@@ -41,6 +44,7 @@ class _Row(wire.AccountedJob, kw_only=True):
 
     time: Time
     tres: Tres
+    working_directory: str = ""
 
     @property
     def key(self) -> tuple[int, int, int]:
@@ -52,8 +56,8 @@ class _Rows(Struct):
 
 
 class Period:
-    def __init__(self, calls: Calls, since: int, until: int) -> None:
-        self._calls, self._since, self._until = calls, since, until
+    def __init__(self, controller: Controller, since: int, until: int) -> None:
+        self._controller, self._since, self._until = controller, since, until
 
     async def runs(self) -> AsyncIterator[tuple[list[Run], float]]:
         since, until = self._since, self._until
@@ -61,36 +65,51 @@ class Period:
         rows = await self._select("RUNNING,SUSPENDED", until, until)
         rows = [row for row in rows if not 0 < row.time.end <= until]
         unfinished = {row.key for row in rows}
-        yield await self._runs_of(rows), 0
+        for offset in range(0, len(rows), _LOOKUPS_PER_PIECE):
+            piece = rows[offset : offset + _LOOKUPS_PER_PIECE]
+            await asyncio.gather(*map(self._add_comments, piece))
+            yield await self._runs_of(piece), 0
 
-        start, width = since, _FIRST_WIDTH
+        start, width, burst_before = since, _FIRST_WIDTH, 0
         widest = max(_WIDEST, (until - since) // _MOST_EMPTY_PIECES)
         while start <= until:
             end = min(start + width - 1, until)
             try:
                 rows = await self._select(_ENDED, start, end, _MOST_BYTES if end > start else None)
-            except TooLarge as reply:
-                width = max((end - start + 1) * _MOST_BYTES // reply.size // 4, 1)
+            except TooLarge:
+                # Many small replies cost less than another that is too large.
+                width, burst_before = max((end - start + 1) // 32, 1), end
                 continue
             # Slurm adds a second to some windows.
             rows = [row for row in rows if row.time.end <= end and row.key not in unfinished]
             yield await self._runs_of(rows), (end + 1 - since) / (until + 1 - since)
             start = end + 1
-            width = max(min(width * _ROWS_PER_PIECE // (len(rows) + 1), width * 4, widest), 1)
+            most = width if start <= burst_before else min(width * 4, widest)
+            width = max(min(width * _ROWS_PER_PIECE // (len(rows) + 1), most), 1)
+
+    async def _add_comments(self, row: _Row) -> None:
+        """Accounting gets a job's comments only at its end. The bridge's jobs all start in `/`."""
+        if not row.time.end and row.working_directory in ("", "/"):
+            for live in await self._controller.components(row.job_id):
+                if (live.job_id, live.user_name) == (row.job_id, row.user):
+                    row.comment = row.Comment(live.admin_comment, live.comment)
 
     async def _select(self, states: str, start: int, end: int, most_bytes: int | None = None) -> list[_Row]:
-        query = f"disable_truncate_usage_time=true&state={states}&start_time={start}&end_time={end}"
+        among = "&".join(f"state={state}" for state in states.split(","))  # it takes no comma here
+        query = f"disable_truncate_usage_time=true&{among}&start_time={start}&end_time={end}"
         return await self._ask(query, most_bytes)
 
     async def _ask(self, query: str, most_bytes: int | None = None) -> list[_Row]:
         endpoint = replace(_RUNS, path=f"{_RUNS.path}&{query}", most_bytes=most_bytes)
-        return (await self._calls.read(endpoint, _Rows)).jobs
+        return (await self._controller.calls.read(endpoint, _Rows)).jobs
 
     async def _runs_of(self, rows: list[_Row]) -> list[Run]:
         return [
             _run_of(row, await self._seconds(row), self._since)
             for row in rows
-            if row.tres.allocated and 0 < row.time.start < self._until
+            if row.tres.allocated
+            and 0 < row.time.start < self._until
+            and not row.time.start < row.time.end == self._since
         ]
 
     async def _seconds(self, row: _Row) -> int:

@@ -84,7 +84,7 @@ class Client:
         return await self._controller.accounted(job_id)
 
     def runs(self, since: int, until: int) -> AsyncIterator[tuple[list[Run], float]]:
-        return Period(self._calls, since, until).runs()
+        return Period(self._controller, since, until).runs()
 
     async def shares(self) -> list[Share]:
         return await read_shares(self._calls)

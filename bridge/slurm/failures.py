@@ -38,7 +38,6 @@ class BadCredential(Unavailable):
 class TooLarge(Refusal):
     def __init__(self, size: int) -> None:
         super().__init__(f"Slurm's reply has {size} bytes")
-        self.size = size
 
 
 def failure(number: int, message: str, *, submitting: bool = False) -> BridgeError:

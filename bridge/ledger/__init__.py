@@ -1,0 +1,1 @@
+"""Who used what: usage, fair share, node occupancy and advice on time limits."""
