@@ -43,6 +43,13 @@ async def mark_disrupted(kube: Kube, pod: Pod, reason: str, message: str) -> Jso
     return await _set_condition(kube, pod, {"uid": pod.uid}, condition | {"lastTransitionTime": now_text()})
 
 
+async def mark_idle(kube: Kube, pod: Pod, reason: str | None, message: str) -> Json:
+    """With no reason, the warning is withdrawn."""
+    condition = {"type": names.IDLE, "status": str(bool(reason)), "reason": reason or "Withdrawn"}
+    condition |= {"message": message, "lastTransitionTime": now_text()}
+    return await _set_condition(kube, pod, {"uid": pod.uid}, condition)
+
+
 async def delete(kube: Kube, pod: Pod, grace: int | None) -> Json:
     options = {"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": grace}
     return await kube.call("DELETE", PODS.path(pod.namespace, pod.name), options)

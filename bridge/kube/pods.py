@@ -59,8 +59,15 @@ def read_pod(body: Json, before: Pod | None = None) -> Pod:
         deadline=timestamp(deleted) if deleted else None,
         interrupted=bool(deleted) and not (before and before.stopped and not before.interrupted),
         disrupted=conditions.get("DisruptionTarget", {}).get("status") == "True",
+        idle_warning=_warning(conditions.get(names.IDLE)),
         unscheduled_message=scheduled.get("message") if scheduled.get("status") == "False" else None,
     )
+
+
+def _warning(condition: Json | None) -> tuple[str, float] | None:
+    if condition and condition.get("status") == "True" and (since := condition.get("lastTransitionTime")):
+        return condition.get("reason", ""), timestamp(since)
+    return None
 
 
 def _volume_claims(spec: Json, pod: str) -> tuple[str, ...]:

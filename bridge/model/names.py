@@ -10,6 +10,7 @@ GANG_SIZE = PREFIX + "group-size"
 # Written by the bridge.
 JOB_ID = PREFIX + "job-id"
 STAMP = PREFIX + "binding"
+IDLE = PREFIX + "Idle"  # a pod's condition
 
 # On the pods of spod. They have a prefix of their own, since they are not options.
 SPOD_STEP = f"spod.{PREFIX}step"

@@ -47,6 +47,7 @@ class Pod:
     interrupted: bool = False  # deleted before it ended by itself
     gone: bool = False  # the object no longer exists
     disrupted: bool = False  # it has the DisruptionTarget condition
+    idle_warning: tuple[str, float] | None = None  # the reason and time of its Idle condition
     unscheduled_message: str | None = None
 
     @property

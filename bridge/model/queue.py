@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from bridge.model import units
+from bridge.model.errors import Refusal
 from bridge.model.schema import Resource
 from bridge.model.spod import SpodSpec
 
@@ -30,6 +31,24 @@ class ServiceAccountUser(Resource):
     """The service account's name."""
     user: SlurmName
     """The Slurm user who is charged for its pods."""
+
+
+def _some_time(text: str) -> None:
+    if not units.seconds(text):
+        raise Refusal("it must be longer than zero")
+
+
+class IdlePolicy(Resource):
+    threshold: float = Field(2, gt=0, le=100)
+    """The utilisation, in percent, under which a GPU is idle."""
+    after: Annotated[str, Field(max_length=32), _checked(_some_time)] = "45m"
+    """How long all of a workload's GPUs must be idle before it is warned."""
+    time_to_save: Duration = "15m"
+    """How long after the warning it is stopped."""
+    dry_run: bool = False
+    """Only say what would be stopped."""
+    exempt: tuple[Annotated[str, Field(pattern=r"^[^/]+(/[^/]+/[^/]+)?$")], ...] = ()
+    """What is never stopped: each a `namespace`, or a `namespace/kind/name`."""
 
 
 class QueueSpec(Resource):
@@ -57,6 +76,8 @@ class QueueSpec(Resource):
     """How long a gang whose pods are created in steps holds its allocation for the next step."""
     spod: SpodSpec | None = None
     """Lets any user's batch job in this account and partition spawn pods."""
+    idle: IdlePolicy | None = None
+    """Stop workloads whose GPUs are idle. Off unless set; `{}` takes the defaults."""
 
     def user_for(self, namespace: str, service_account: str) -> str:
         for mapped in self.service_accounts:

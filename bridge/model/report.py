@@ -49,3 +49,14 @@ class Report:
     queue: str | None = None
     job: Job | None = None
     wait: Wait | None = None
+
+    @property
+    def reason(self) -> str | None:
+        """Why it waits, in one word, which is Slurm's where Slurm holds it."""
+        if self.wait and self.wait.cause is Cause.QUEUED and self.job and self.job.reason:
+            return self.job.reason
+        return self.wait.cause.value if self.wait else None
+
+    def waited(self, now: float) -> float:
+        """Seconds since its last pod was created."""
+        return max(now - max((pod.created for pod in self.pods), default=now), 0)

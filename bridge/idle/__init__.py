@@ -1,0 +1,1 @@
+"""Giving back GPUs that a workload holds and does not use."""
