@@ -14,6 +14,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wai
 
 import bridge.slurm
 from bridge.fence import may_write
+from bridge.idle.reclaimer import Reclaimer
 from bridge.kube.cache import Cache
 from bridge.kube.client import Kube
 from bridge.kube.events import Events
@@ -27,7 +28,9 @@ from bridge.scheduler.loop import Scheduler
 from bridge.scheduler.reports import Reports
 from bridge.scheduler.view import View
 from bridge.server.app import health_routes, serve
+from bridge.server.dashboard import Dashboard
 from bridge.server.hooks import hook_routes
+from bridge.server.metrics import Metrics
 from bridge.server.spod import spod_needs_tls, spod_routes
 from bridge.settings import Settings
 from bridge.slurm.api import Slurm
@@ -38,8 +41,8 @@ T = TypeVar("T")
 
 
 class Service:
-    def __init__(self, settings: Settings, kube: Kube, slurm: Slurm) -> None:
-        self.settings, self.kube, self.slurm = settings, kube, slurm
+    def __init__(self, settings: Settings, kube: Kube, slurm: Slurm, metrics: Metrics) -> None:
+        self.settings, self.kube, self.slurm, self.metrics = settings, kube, slurm, metrics
         self.cache = Cache(kube)
         self.reports = Reports()
         self.events = Events(kube)
@@ -71,6 +74,9 @@ class Service:
         app.add_routes(health_routes(self.unready))
         hooks, spod = hook_routes(self._open_desk), spod_routes(self._open_desk)
         app.add_routes(hooks + (spod_needs_tls(self.settings.api_listen) if self.admission else spod))
+        app.add_routes(
+            Dashboard(self.settings, self.kube, self.slurm, self.reports, lambda: self.view).routes()
+        )
         async with asyncio.TaskGroup() as tasks:
             if self.admission:
                 api, tls = web.Application(), self.admission.certificate.context
@@ -121,12 +127,15 @@ class Service:
         view: View = await self._patiently(View.load, self.settings, self.kube, self.slurm, self.cache)
         scheduler, desk = Scheduler(view, self.reports, self.events), Desk(view, self.reports)
         await self._patiently(desk.steps.store.load)
+        self.metrics.follow(view, scheduler, self.reports)
+        reclaimer = Reclaimer(view, self.reports, self.events, scheduler.executor, self.metrics.on_idle)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.cache.follow())
             tasks.create_task(scheduler.run())
             tasks.create_task(desk.run())
             tasks.create_task(GroupStatuses(self.kube, self.cache, self.reports).run())
             tasks.create_task(QueueStatusWriter(self.kube, self.slurm, self.reports, self.settings).run())
+            tasks.create_task(reclaimer.run())
             tasks.create_task(NodeSync(view).run())
             self.view, self.desk = view, desk
             log.info("ready", cluster=view.cluster, slurm=view.site.release)
@@ -147,11 +156,12 @@ class Service:
 async def run_service(settings: Settings) -> None:
     """Run until SIGTERM or SIGINT. Stopping at any moment is safe, so nothing is drained."""
     async with AsyncExitStack() as stack:
-        slurm = bridge.slurm.connect(settings)
+        metrics = Metrics()
+        slurm = bridge.slurm.connect(settings, metrics.on_slurm_call)
         stack.push_async_callback(slurm.close)
         kube = await Kube.connect(settings.context)
         stack.push_async_callback(kube.close)
-        running = asyncio.create_task(Service(settings, kube, slurm).run())
+        running = asyncio.create_task(Service(settings, kube, slurm, metrics).run())
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, running.cancel)
         try:

@@ -44,6 +44,10 @@ spec:
     - name: Running
       type: integer
       jsonPath: .status.running
+    - name: FairShare
+      type: number
+      jsonPath: .status.fairShare.factor
+      priority: 1
     - name: Message
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].message
@@ -185,6 +189,35 @@ spec:
                 - namespace
                 type: object
                 description: Lets any user's batch job in this account and partition spawn pods.
+              idle:
+                properties:
+                  threshold:
+                    default: 2
+                    description: The utilisation, in percent, under which a GPU is idle.
+                    exclusiveMinimum: true
+                    maximum: 100
+                    type: number
+                    minimum: 0
+                  after:
+                    default: 45m
+                    description: How long all of a workload's GPUs must be idle before it is warned.
+                    x-kubernetes-int-or-string: true
+                  timeToSave:
+                    default: 15m
+                    description: How long after the warning it is stopped.
+                    x-kubernetes-int-or-string: true
+                  dryRun:
+                    default: false
+                    description: Only say what would be stopped.
+                    type: boolean
+                  exempt:
+                    description: 'What is never stopped: each a `namespace`, or a `namespace/kind/name`.'
+                    items:
+                      pattern: ^[^/]+(/[^/]+/[^/]+)?$
+                      type: string
+                    type: array
+                type: object
+                description: Stop workloads whose GPUs are idle. Off unless set; `{}` takes the defaults.
             required:
             - user
             - account
@@ -230,4 +263,21 @@ spec:
               running:
                 description: Gangs whose pods are bound.
                 type: integer
+              fairShare:
+                properties:
+                  entitlement:
+                    description: The fraction of the cluster that the account's shares entitle it to.
+                    type: number
+                  use:
+                    description: The account's fraction of recent use, by pods and batch jobs.
+                    type: number
+                  factor:
+                    description: The fair-share factor of the queue's user, from 0 to 1. The higher, the sooner
+                      its jobs start.
+                    type: number
+                required:
+                - entitlement
+                - use
+                type: object
+                description: Where the account stands in Slurm's fair-share tree.
             type: object

@@ -9,6 +9,7 @@ from bridge.lab.shape import Shape
 from tests.support.bridge_process import BridgeProcess
 from tests.support.cluster import Cluster
 from tests.support.lab_site import LabSite
+from tests.support.monitoring import INSTALLERS, _watched_exporters, browser_page, dcgm, promtool  # noqa: F401
 
 
 def pytest_addoption(parser):
@@ -32,6 +33,8 @@ def pytest_collection_finish(session):
         try:
             require_root()
             packages.install(session.config.getoption("slurm"), print)
+            for fixture in {name for item in session.items for name in item.fixturenames} & INSTALLERS.keys():
+                INSTALLERS[fixture]()
         except LabError as error:
             pytest.exit(f"{error}; `make unit` runs the tests that need no cluster", 1)
 

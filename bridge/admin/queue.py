@@ -9,7 +9,7 @@ from hostlist import collect_hostlist
 from bridge.admin.snapshot import Standing
 from bridge.model.gang import Contract
 from bridge.model.job import Job, JobState
-from bridge.model.report import Cause, Phase
+from bridge.model.report import Phase
 from bridge.model.size import Size
 from bridge.scheduler.view import View
 
@@ -89,8 +89,7 @@ def hostlist(names: Iterable[str]) -> str:
 def _why(standing: Standing) -> tuple[str | None, str | None]:
     job, wait = standing.report.job, standing.report.wait
     if wait:
-        in_slurms_words = wait.cause is Cause.QUEUED and job and reason_of(job)
-        return in_slurms_words or wait.cause.value, wait.message
+        return standing.report.reason, wait.message
     if standing.awaits_service:
         return AWAITS_SERVICE, f"the bridge has yet to {standing.decision.actions[-1]}"
     if job and job.preempted:

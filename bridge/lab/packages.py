@@ -35,7 +35,7 @@ def slurm_root(release: str) -> Path:
 def install(release: str, progress: Progress) -> None:
     """Fill the cache with whatever a lab of this Slurm release still lacks."""
     steps: dict[Path, tuple[str, Callable[[Path], None]]] = {
-        RUNTIME: ("Fetching containerd from Debian", _unpack_runtime),
+        RUNTIME: ("Fetching containerd from Debian", partial(apt_unpack, RUNTIME_PACKAGES)),
         KUBERNETES: ("Fetching Kubernetes from conda-forge", partial(conda_install, KUBERNETES_PACKAGES)),
         slurm_root(release): (
             f"Building a Debian root with Slurm {release}, about a minute",
@@ -49,10 +49,10 @@ def install(release: str, progress: Progress) -> None:
         ]
         if missing or tools:
             progress("Updating Debian's package lists (first run only)")
-            _apt("update")
+            apt("update")
         if tools:
             progress(f"Installing {' and '.join(tools)}")
-            _apt("install", "--no-install-recommends", *tools)
+            apt("install", "--no-install-recommends", *tools)
         for target in missing:
             message, build = steps[target]
             progress(f"{message} (first run only)")
@@ -62,16 +62,16 @@ def install(release: str, progress: Progress) -> None:
             (target / ".complete").touch()
 
 
-def _apt(*args: str, cwd: Path | None = None) -> str:
+def apt(*args: str, cwd: Path | None = None) -> str:
     if not shutil.which("apt-get", path=SYSTEM_PATH):
         raise LabError("the lab needs Debian 12 or later, and this machine has no apt-get")
     options = ("-qy", "-o", "DPkg::Lock::Timeout=300")
     return run("apt-get", *options, *args, cwd=cwd, timeout=None, env={"DEBIAN_FRONTEND": "noninteractive"})
 
 
-def _unpack_runtime(target: Path) -> None:
-    # Installing containerd would start a service, and would remove Docker's own build of it.
-    _apt("download", *RUNTIME_PACKAGES, cwd=target)
+def apt_unpack(packages: list[str], target: Path) -> None:
+    # Installing would start a service, and would remove Docker's own build of containerd.
+    apt("download", *packages, cwd=target)
     for archive in list(target.glob("*.deb")):
         run("dpkg-deb", "--extract", archive, target)
         archive.unlink()
@@ -97,7 +97,7 @@ def conda_install(packages: list[str], target: Path) -> None:
 
 
 def bootstrap(suite: str, packages: list[str], target: Path, variant: str = "apt") -> None:
-    mirrors = _apt("indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian").split()
+    mirrors = apt("indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian").split()
     if not mirrors:
         raise LabError("the lab needs Debian 12 or later, and apt knows no Debian mirror on this machine")
     inherited = ("Acquire::Check-", "Acquire::http::", "Acquire::https::")

@@ -96,6 +96,7 @@ def definitions() -> list[Json]:
         _column("Reason", f"{_READY}.reason"),
         _column("Pending", ".status.pending", "integer"),
         _column("Running", ".status.running", "integer"),
+        _column("FairShare", ".status.fairShare.factor", "number", wide=True),
         _column("Message", f"{_READY}.message", wide=True),
     ]
     hold_columns = [

@@ -67,6 +67,8 @@ CLUSTER = (
     Permission(_DRA, "resourceclaims", (*_READ, "patch"), "give pods the devices that Slurm chose"),
     Permission(_DRA, "resourceclaims/status", ("patch",), "give pods the devices that Slurm chose"),
     Permission(_DRA, "resourceclaims/binding", ("patch",), "the same, from Kubernetes 1.36"),
+    Permission("authentication.k8s.io", "tokenreviews", ("create",), "know who looks at the page"),
+    Permission("authorization.k8s.io", "subjectaccessreviews", ("create",), "know whose names they may see"),
     *_for_dialects(),
 )
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import structlog
@@ -13,11 +14,12 @@ from bridge.kube.client import Kube
 from bridge.kube.kinds import Json
 from bridge.kube.store import Store, whole
 from bridge.model.access import is_superuser
+from bridge.model.accounts import Share
 from bridge.model.errors import BridgeError, Refusal, Unavailable
 from bridge.model.queue import QueueSpec
 from bridge.model.report import Phase, Report
 from bridge.model.site import Association, Partition
-from bridge.operator.schemas import Condition
+from bridge.operator.schemas import Condition, FairShare
 from bridge.scheduler.reports import Reports
 from bridge.settings import Settings
 from bridge.slurm.api import Slurm
@@ -93,6 +95,15 @@ def _user_problem(spec: QueueSpec, user: str, found: Sequence[Association] | Bri
     return None
 
 
+def fair_share(spec: QueueSpec, tree: Sequence[Share]) -> FairShare | None:
+    within = {(s.user, s.partition): s for s in tree if s.account == spec.account.lower()}
+    if not (account := within.get((None, None))):
+        return None
+    user = within.get((spec.user, spec.partition)) or within.get((spec.user, None))
+    factor = round(user.factor, 3) if user and user.factor is not None else None
+    return FairShare(entitlement=round(account.entitlement, 3), use=round(account.use, 3), factor=factor)
+
+
 def _counted_as(report: Report | None) -> tuple[str | None, str | None]:
     return (report.queue, _COUNTED_AS.get(report.phase)) if report else (None, None)
 
@@ -102,6 +113,7 @@ class QueueStatusWriter:
         self._kube, self._slurm, self._reports, self._settings = kube, slurm, reports, settings
         self._queues = Store(kube, kinds.QUEUES, whole)  # the shared cache keeps no status
         self._conditions: dict[str, Condition] = {}  # by uid
+        self._tree: Sequence[Share] = ()
         self._unchecked, self._unwritten = asyncio.Event(), asyncio.Event()
         self._queues.listeners.append(self._on_queue)
         reports.listeners.append(self._on_report)
@@ -127,6 +139,9 @@ class QueueStatusWriter:
             self._unchecked.clear()
             self._conditions = await self._check(list(self._queues.values()))
             self._unwritten.set()
+            with suppress(BridgeError):  # the last known figures stay
+                self._tree = await self._slurm.shares() if self._conditions else ()
+                self._unwritten.set()
             await asyncio.sleep(_WRITE_INTERVAL)
 
     async def _check(self, queues: list[Json]) -> dict[str, Condition]:
@@ -172,6 +187,9 @@ class QueueStatusWriter:
             since = since or datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
             ready = condition.model_dump(by_alias=True) | {"lastTransitionTime": since}
             status["conditions"] = [ready, *others.values()]
+        if self._tree and isinstance(spec := read_queue(queue), QueueSpec):
+            share = fair_share(spec, self._tree)
+            status["fairShare"] = share and share.model_dump(exclude_none=True)
         if changes := {field: value for field, value in status.items() if shown.get(field) != value}:
             path = kinds.QUEUES.path(name=metadata["name"], subresource="status")
             self._queues.put(await self._kube.patch(path, {"status": changes}))

@@ -20,6 +20,15 @@ class Condition(Resource):
     """The generation of the spec that was checked."""
 
 
+class FairShare(Resource):
+    entitlement: float
+    """The fraction of the cluster that the account's shares entitle it to."""
+    use: float
+    """The account's fraction of recent use, by pods and batch jobs."""
+    factor: float | None = None
+    """The fair-share factor of the queue's user, from 0 to 1. The higher, the sooner its jobs start."""
+
+
 class QueueStatus(Resource):
     conditions: tuple[Condition, ...] = ()
     """`Ready` says whether Slurm knows the queue's users, account, partition and QoS."""
@@ -27,6 +36,8 @@ class QueueStatus(Resource):
     """Gangs that wait for members, for Slurm or for their binding."""
     running: int | None = None
     """Gangs whose pods are bound."""
+    fair_share: FairShare | None = None
+    """Where the account stands in Slurm's fair-share tree."""
 
 
 class HeldWorkload(Resource):
