@@ -4,7 +4,15 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, FilePath, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FilePath,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from bridge.model.errors import Refusal
@@ -18,6 +26,10 @@ Names = Annotated[
 ]
 
 
+def _lower(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(str.lower, names))
+
+
 def _pairs(value: object) -> object:
     if not isinstance(value, str):
         return value
@@ -28,15 +40,20 @@ def _pairs(value: object) -> object:
 
 
 def _http_url(text: str) -> str:
-    if not text.strip().lower().startswith(("http://", "https://")):
+    if not text.lower().startswith(("http://", "https://")):
         raise ValueError("it must start with http:// or https://")
-    return text.strip()
+    return text
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="SBRIDGE_", env_ignore_empty=True, str_strip_whitespace=True, use_attribute_docstrings=True
-    )
+    model_config = SettingsConfigDict(env_prefix="SBRIDGE_", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _trim(cls, given: dict[str, object]) -> dict[str, object]:
+        """An env file saved on Windows ends each value, even an empty one, with a carriage return."""
+        trimmed = {name: value.strip() if isinstance(value, str) else value for name, value in given.items()}
+        return {name: value for name, value in trimmed.items() if value != ""}
 
     slurm_url: str
     """Where slurmrestd listens: `http://host:port`, `https://host:port` or `unix:///path`. Or `pyslurm://`."""
@@ -106,7 +123,7 @@ class Settings(BaseSettings):
     """The name of the webhook configuration and of the policy that the bridge writes."""
     admission_owner: str | None = None
     """A ClusterRole that owns those objects, so that they are deleted with it."""
-    admission_exempt_namespaces: Names = ("kube-system",)
+    admission_exempt_namespaces: Annotated[Names, AfterValidator(_lower)] = ("kube-system",)
     """Namespaces whose pods may run on managed nodes without Slurm, separated by commas."""
 
     register_nodes: bool = True
@@ -134,7 +151,10 @@ def load_settings(**overrides: object) -> Settings:
     try:
         settings = Settings(**overrides)  # type: ignore[arg-type]
     except ValidationError as error:
-        causes = (f"SBRIDGE_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+        causes = (
+            f"SBRIDGE_{str(e['loc'][0]).upper()}: {e['msg'].removeprefix('Value error, ')}"
+            for e in error.errors()
+        )
         raise Refusal("; ".join(causes)) from None
     use_table(settings.gres)
     return settings
