@@ -55,6 +55,7 @@ class Kube:
 
     @classmethod
     async def connect(cls, context: str | None = None) -> Kube:
+        import yaml
         from kubernetes.aio import config
         from kubernetes.aio.client.configuration import Configuration
 
@@ -65,9 +66,13 @@ class Kube:
                 config.load_incluster_config(client_configuration=configuration)
             else:
                 await config.load_kube_config(context=context, client_configuration=configuration)
+            return cls(configuration)
         except config.ConfigException as error:
             raise Refusal(f"no Kubernetes cluster is configured ({error}); set KUBECONFIG") from None
-        return cls(configuration)
+        except TypeError:  # the library takes for granted that the file holds a mapping
+            raise Refusal("the kubeconfig is empty, or is not a kubeconfig; check KUBECONFIG") from None
+        except (yaml.YAMLError, OSError, ValueError) as error:
+            raise Refusal(f"cannot read the kubeconfig or its certificates: {error}") from None
 
     async def close(self) -> None:
         await self._session.close()
