@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 
 from bridge.model import units
 from bridge.model.errors import Refusal
+from bridge.model.options import minutes
 from bridge.model.schema import Resource
 from bridge.model.spod import SpodSpec
 
@@ -19,9 +20,14 @@ def _checked(parse: Callable[[str], object]) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _some_memory(text: str) -> None:
+    if units.quantity(text) < units.MIB:  # to Slurm 512 and 512m are MiB; to Kubernetes, bytes or less
+        raise Refusal(f"{text!r} is less than 1 MiB; give a unit, as in 512Mi")
+
+
 SlurmName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.@-]*$", max_length=128)]
 Duration = Annotated[str, Field(max_length=32), _checked(units.seconds)]
-Quantity = Annotated[str, Field(max_length=32), _checked(units.quantity)]
+Memory = Annotated[str, Field(max_length=32), _checked(_some_memory)]
 
 
 class ServiceAccountUser(Resource):
@@ -66,9 +72,9 @@ class QueueSpec(Resource):
     """The QoS of a gang that names none. By default, the association's."""
     allowed_qos: tuple[SlurmName, ...] = ()
     """What a gang may ask for instead."""
-    time_limit: Duration | None = None
+    time_limit: Annotated[str, Field(max_length=32), _checked(minutes)] | None = None
     """The time limit of a gang that states none. By default, the partition's."""
-    default_memory: Quantity = "256Mi"
+    default_memory: Memory = "256Mi"
     """What a pod that requests no memory is charged. One that requests no CPU is charged one."""
     replacement_wait: Duration = "2m"
     """How long the seat of a lost member waits for a replacement before the gang is released."""
