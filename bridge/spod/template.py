@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import Annotated, Literal
+from typing import Literal
 
 import yaml
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from bridge.model.errors import Refusal
 from bridge.model.resources import WHOLE_GPUS
@@ -19,8 +19,13 @@ _MOST_ALIASES = 32  # each may stand for the whole template
 # NVIDIA's runtime gives a container whatever devices this names.
 VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
 
-# YAML reads a bare `true` as a boolean, where the user meant text.
-Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
+
+class _AsWritten(yaml.SafeLoader):
+    """Leaves it to each field to read its value. YAML would make 1.1 of `1.10`, and false of `no`."""
+
+
+for _tag in ("bool", "int", "float", "timestamp"):
+    _AsWritten.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
 class Listed(Resource):
@@ -50,7 +55,7 @@ class ValueFrom(Listed):
 
 
 class Variable(Named):
-    value: Text | None = None
+    value: str | None = None
     value_from: ValueFrom | None = None
 
 
@@ -81,8 +86,8 @@ class Container(Listed):
     name: str = "main"
     image: str | None = None
     image_pull_policy: str | None = None
-    command: tuple[Text, ...] | None = None
-    args: tuple[Text, ...] | None = None
+    command: tuple[str, ...] | None = None
+    args: tuple[str, ...] | None = None
     working_dir: str | None = None
     env: tuple[Variable, ...] = ()
     env_from: tuple[EnvFrom, ...] = ()
@@ -122,7 +127,7 @@ class Volume(Named):
 class Toleration(Listed):
     key: str = Field(min_length=1)
     operator: str | None = None
-    value: Text | None = None
+    value: str | None = None
     effect: str | None = None
 
 
@@ -131,7 +136,7 @@ class Spec(Listed):
     init_containers: tuple[Container, ...] = Field((), max_length=8)
     volumes: tuple[Volume, ...] = ()
     image_pull_secrets: tuple[Named, ...] = ()
-    node_selector: dict[str, Text] | None = None
+    node_selector: dict[str, str] | None = None
     tolerations: tuple[Toleration, ...] = ()
     restart_policy: Literal["Never"] = "Never"
     termination_grace_period_seconds: int = Field(30, ge=1)
@@ -148,8 +153,8 @@ class Spec(Listed):
 
 class Metadata(Listed):
     name: str | None = None  # the bridge names each pod
-    labels: dict[str, Text] = Field(default_factory=dict)
-    annotations: dict[str, Text] = Field(default_factory=dict)
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
 
 
 class Template(Listed):
@@ -160,7 +165,7 @@ class Template(Listed):
 
 
 def literal(text: str) -> str:
-    """Text in which the kubelet expands no `$(NAME)`."""
+    """str in which the kubelet expands no `$(NAME)`."""
     return text.replace("$", "$$")
 
 
@@ -192,7 +197,7 @@ def _parse(text: str) -> Template:
     try:
         if sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)) > _MOST_ALIASES:
             raise Refusal(f"it has more than {_MOST_ALIASES} aliases")
-        documents = [document for document in yaml.safe_load_all(text) if document is not None]
+        documents = [document for document in yaml.load_all(text, _AsWritten) if document is not None]
     except yaml.MarkedYAMLError as error:
         line = f" in line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise Refusal(f"the template is not YAML{line}: {error.problem}") from None

@@ -84,3 +84,11 @@ def test_the_command_line_stays_text_and_the_template_is_kubernetes_own():
 def test_a_request_past_a_limit_is_refused():
     with pytest.raises(Refusal, match=r"ntasks: .* 4096"):
         read_request(b'{"ntasks": 5000}')
+
+
+def test_an_unquoted_value_stays_as_it_was_written():
+    words = ["1.10", "0755", "1:30:00", "no", "True", "2026-03-01"]
+    spec = read(
+        f"spec: {{terminationGracePeriodSeconds: 5, containers: [{{args: [{', '.join(words)}]}}]}}"
+    ).spec
+    assert (list(spec.containers[0].args), spec.termination_grace_period_seconds) == (words, 5)
