@@ -87,7 +87,8 @@ class GpuMetrics:
         assert url
         try:
             address = URL(url.get_secret_value()) / "api/v1/query"
-            headers = {"Authorization": f"Bearer {token_file.read_text().strip()}"} if token_file else {}
+            token = token_file and token_file.read_text("utf-8-sig", "replace").strip()
+            headers = {"Authorization": f"Bearer {token}"} if token else {}
             form = {"query": query, "time": f"{moment:.3f}"}
             async with aiohttp.request(
                 "POST", address, data=form, headers=headers, timeout=_TIMEOUT
