@@ -33,6 +33,7 @@ bench: $(INSTALLED)
 crds: $(INSTALLED)
 	$(BIN)/python -m bridge.operator.crds crds
 	$(BIN)/python -m bridge.operator.permissions chart/files/rules.yaml
+	$(BIN)/python -m tools.reference docs/reference.md
 
 # Keeps the versions already in the lock file. `make lock UPGRADE=--upgrade` moves to the newest.
 lock:
