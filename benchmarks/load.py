@@ -67,17 +67,20 @@ class Load:
             moments.clear()
 
     async def watch(self):
-        version = "0"
+        path, bound_only, version = PODS.path(NAMESPACE), {"fieldSelector": "spec.nodeName!="}, None
         while True:
             try:
-                async for kind, body in self.kube.watch(
-                    PODS.path(NAMESPACE), version, fieldSelector="spec.nodeName!="
-                ):
+                if not version:
+                    async for page in self.kube.pages(path, **bound_only):
+                        for body in page["items"]:
+                            self._note(body["metadata"])
+                    version = page["metadata"]["resourceVersion"]
+                async for kind, body in self.kube.watch(path, version, **bound_only):
                     if kind in ("ADDED", "MODIFIED"):
                         self._note(body["metadata"])
                         version = body["metadata"]["resourceVersion"]
             except BridgeError:
-                version = "0"
+                version = None
                 await asyncio.sleep(0.05)
 
     def _note(self, metadata):
