@@ -1,11 +1,16 @@
 """`sbridge serve`."""
 
+import gc
 import os
 import sys
+
+# The cache is many long-lived objects, which Python's default of 700 would have it search again and again.
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 def serve() -> None:
     """Run the bridge. Its settings come from SBRIDGE_* environment variables."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     import structlog
     import uvloop
 

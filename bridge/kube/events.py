@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from bridge.kube.client import Kube
@@ -14,6 +13,8 @@ from bridge.model.pod import Pod, Ref
 
 _BACKLOG = 20_000
 _BATCH = 4
+_LULL = 0.1
+_LONGEST_DELAY = 20
 
 
 class Events:
@@ -29,13 +30,15 @@ class Events:
     def on_pod(self, pod: Pod, reason: str, message: str, *, warning: bool = False) -> None:
         self.add(pod.namespace, Ref("v1", "Pod", pod.name, pod.uid), reason, message, warning=warning)
 
-    async def run(self, lull: Callable[[], Awaitable[None]]) -> None:
-        """`lull` returns when there is time for a few writes."""
+    async def run(self) -> None:
         while await self._added.wait():
             self._added.clear()
+            patience = time.monotonic() + _LONGEST_DELAY
             while self._backlog:
-                await lull()
                 await self._write_batch()
+                while self._added.is_set() and time.monotonic() < patience:  # a burst is under way
+                    self._added.clear()
+                    await asyncio.sleep(_LULL)
 
     async def flush(self) -> None:
         while self._backlog:

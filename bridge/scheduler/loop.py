@@ -31,7 +31,7 @@ _WORKERS = 24
 _FRESH_ENOUGH = 2
 _SWEEP_INTERVAL = 0.5
 _SWEEP_INTERVAL_PER_GANG = 0.002
-_LONGEST_LULL_WAIT = 0.25  # so that statuses and events still trickle out during a long burst
+_LONGEST_LULL_WAIT = 0.25  # so that statuses still trickle out during a long burst
 
 
 class Scheduler:
@@ -62,7 +62,7 @@ class Scheduler:
             tasks.create_task(view.inventory.follow())
             tasks.create_task(Rotation(view.slurm, view.tracker, view.inventory).run())
             tasks.create_task(PodStatuses(view, self._reports, self._events).run(self.lull))
-            tasks.create_task(self._events.run(self.lull))
+            tasks.create_task(self._events.run())
             tasks.create_task(nudge_after_external_jobs(view.slurm, view.tracker))
             tasks.create_task(self._sweep())
 
