@@ -88,6 +88,7 @@ async def test_jobs_run_while_accounting_is_down(rest, lab):
     assert (await rest.states())[job.id] == "RUNNING"
     await rest.release(job, COMPLETED)
     assert (await gone(rest, job)).state == "COMPLETED"
+    lab.stop("slurmctld")  # else it is slow to find slurmdbd again, and the next test's accounting lags
 
 
 async def test_dead_daemons_are_unavailable(rest, lab):
