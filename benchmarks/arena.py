@@ -64,11 +64,11 @@ class Arena:
 
 
 @contextmanager
-def arena(contender=SBRIDGE, nodes=NODES, *, slurm_conf=""):
-    """The simulated nodes have no kubelet here, so that only scheduling takes the machine's time."""
+def arena(contender=SBRIDGE, nodes=NODES, *, slurm_conf="", simulate_kubelet=False):
+    """By default the simulated nodes have no kubelet, so that only scheduling takes the machine's time."""
     with ExitStack() as stack:
         lab = LabSite(Shape.release)
-        lab.shape = Shape(simulated=nodes, simulate_kubelet=False, extra_slurm_conf=slurm_conf)
+        lab.shape = Shape(simulated=nodes, simulate_kubelet=simulate_kubelet, extra_slurm_conf=slurm_conf)
         stack.callback(lab.close)
         lab.replace()
         cluster = Cluster(lab)

@@ -11,10 +11,11 @@ import uvloop
 from benchmarks.arena import arena
 from benchmarks.load import load_on
 
-RUNS = 5
+RUNS = 3
 PODS_PER_NODE = 50
 HELP_TARGET = 0.2
 LISTING_TARGET = 3
+OTHER_VERBS = ("explain -n bench g0-0", "cancel -n bench --dry-run g0-0", "nodes", "share", "usage", "advise")
 
 
 def seconds(*argv):
@@ -26,9 +27,16 @@ def seconds(*argv):
     return statistics.median(times)
 
 
-def report(words, target):
+def report(words, target=None):
     figure = seconds(sys.executable, "-m", "bridge", *words.split())
-    print(f"| sbridge {words} | {figure:.2f} s | {target} s | {'yes' if figure <= target else 'MISSED'} |")
+    verdict = f"{target} s | {'yes' if figure <= target else 'MISSED'}" if target else " | "
+    print(f"| sbridge {words} | {figure:.2f} s | {verdict} |", flush=True)
+
+
+def report_page(bridge, path):
+    started = time.monotonic()
+    assert bridge.get(path).status == 200
+    print(f"| GET {path} | {time.monotonic() - started:.3f} s | | |")
 
 
 async def fill(place, pods, size):
@@ -47,9 +55,13 @@ def main():
         return
     with arena(nodes=options.pods // PODS_PER_NODE + 1) as place:
         uvloop.run(fill(place, options.pods, options.gang_size))
+        report_page(place.bridge, "/metrics")
+        report_page(place.bridge, "/status.json")
         place.bridge.stop()  # it would still be writing events
         report("queue -A", LISTING_TARGET)
         report("reconcile", LISTING_TARGET)
+        for words in OTHER_VERBS:
+            report(words)
         yardstick = seconds("kubectl", "get", "pods", "--all-namespaces")
         print(f"| kubectl get pods -A, for comparison | {yardstick:.2f} s | | |")
 

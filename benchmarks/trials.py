@@ -150,7 +150,7 @@ async def handover(arena, load):
     return {"handover": median(samples), "handover_batch": median(gaps)}
 
 
-def _cpu_seconds(pid):
+def cpu_seconds(pid):
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
@@ -171,12 +171,12 @@ async def _at_rest(arena, seconds=10):
         while True:
             written, before, calls = (
                 len(arena.bridge.log),
-                _cpu_seconds(arena.bridge.pid),
+                cpu_seconds(arena.bridge.pid),
                 _slurm_calls(arena),
             )
             events = _newest_event(arena)
             await asyncio.sleep(seconds)
-            used = _cpu_seconds(arena.bridge.pid) - before
+            used = cpu_seconds(arena.bridge.pid) - before
             if len(arena.bridge.log) == written and _newest_event(arena) == events:
                 return used / seconds, (_slurm_calls(arena) - calls) / seconds
 

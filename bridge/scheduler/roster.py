@@ -27,6 +27,7 @@ from bridge.settings import Settings
 
 log = structlog.get_logger()
 
+_INTENT = ("uid", "generation", "labels", "annotations", "ownerReferences", "deletionTimestamp")
 _OWN_SCHEDULER = "sbridge"
 _ANY_QUEUE, _ANY_SUPPLY = "queues", "volumes and devices"
 
@@ -44,6 +45,7 @@ class _Family:
     entries: dict[str, _Entry] = field(default_factory=dict)
     reads: set[Hashable] = field(default_factory=set)
     succeeded: bool = False  # remembered, since an owner may be deleted before its pods have stopped
+    is_lone: bool = False  # a gang of one, to which its owner's status makes no difference
     unsure: bool = False  # something that decides membership has changed
 
 
@@ -72,6 +74,7 @@ class Roster:
         self._families: dict[GangKey, _Family] = {}
         self._entries: dict[str, _Entry] = {}
         self._readers: dict[Hashable, set[GangKey]] = {}
+        self._intents: dict[Hashable, list[object]] = {}  # of owners, as of their last change
         for pod in cache.pods.values():
             self._on_pod((pod.namespace, pod.name), None, pod)
         cache.pods.listeners.append(self._on_pod)
@@ -188,6 +191,7 @@ class Roster:
                 self._readers[read].discard(entry.family)
                 if not self._readers[read]:
                     del self._readers[read]
+                    self._intents.pop(read, None)
         self.on_change(entry.family)
 
     def _depend(self, key: GangKey, family: _Family, reads: Iterable[Hashable]) -> None:
@@ -196,13 +200,23 @@ class Roster:
             self._readers.setdefault(read, set()).add(key)
 
     def _on_discovered(self, kind: Kind, key: Key | None) -> None:
-        is_supply = kind in DRA_KINDS and not (kind == RESOURCE_CLAIM and key)
-        self._on_object(_ANY_SUPPLY if is_supply else (kind, key))
+        read = kind, key
+        if kind in DRA_KINDS:
+            self._on_object(read if kind == RESOURCE_CLAIM and key else _ANY_SUPPLY)
+        elif key and read in self._readers:
+            # An owner's status changes with each of its pods, and must not wake all the others.
+            metadata = (self._cache.objects.get(kind, *key) or {}).get("metadata", {})
+            intent = [metadata.get(name) for name in _INTENT]
+            self._on_object(read, only_status=self._intents.get(read) == intent)
+            self._intents[read] = intent
+        else:
+            self._on_object(read)
 
-    def _on_object(self, read: Hashable) -> None:
+    def _on_object(self, read: Hashable, *, only_status: bool = False) -> None:
         for key in self._readers.get(read, ()):
-            self._families[key].unsure = True
-            self.on_change(key)
+            if not (only_status and self._families[key].is_lone):
+                self._families[key].unsure = True
+                self.on_change(key)
 
     def _with_claims(self, member: Member, reader: _Reader) -> Member:
         pod = member.pod
@@ -216,6 +230,7 @@ class Roster:
         witnesses = (entry.member.pod for entry in family.entries.values() if entry.declared == key.name)
         witness = max(witnesses, key=lambda pod: (pod.live, pod.created), default=None)
         group = dialects.group(witness, reader) if witness else Group(missing=f"{key.name} no longer exists")
+        family.is_lone = group.minimum == 1 and len(family.entries) == 1 and not group.missing
         if not group.missing:
             family.succeeded = group.succeeded
         return replace(group, succeeded=True) if family.succeeded else group
