@@ -40,6 +40,6 @@ def test_queries_use_only_what_is_exported():
 
 
 def test_the_manual_lists_every_metric():
-    listed = set(re.findall(r"`(sbridge_\w+)`", (ROOT / "docs/monitoring.md").read_text()))
+    listed = set(re.findall(r"`(sbridge_\w+)`", (ROOT / "docs/reference.md").read_text()))
 
     assert listed == {re.sub(r"_(bucket|count|sum)$", "", name) for name in exported()}
