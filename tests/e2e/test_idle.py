@@ -1,10 +1,13 @@
 """Idle reclamation, with a real Prometheus that scrapes a stand-in for the DCGM exporter."""
 
+import asyncio
 import json
 import time
 
 import pytest
 
+from bridge.ledger.gpu_metrics import GpuMetrics
+from bridge.settings import Settings
 from tests.support import batch_job, consistently, eventually, gang, pod
 from tests.support.monitoring import scrape
 
@@ -102,6 +105,27 @@ def test_a_warning_is_withdrawn_by_work_or_silence_and_outlives_a_restart(cluste
     cluster.patch("SlurmQueue", queue, {"spec": {"idle": {"timeToSave": "1s"}}})
     eventually(lambda: set(cluster.pods()), {"wakes", "unplugged"})
     eventually(lambda: [post["event"] for post in dcgm.posts], ["warned"] * 3 + ["stopped"])
+
+
+def test_a_gap_in_the_measurements_is_not_idleness(dcgm):
+    metrics = GpuMetrics(Settings(slurm_url="unused", prometheus_url=dcgm.prometheus_url, gpu_sample_gap=2))
+
+    def idle(seconds):
+        counts = asyncio.run(metrics.idle(2, seconds, time.time()))
+        return {name: count.idle for (namespace, name), count in counts.items() if namespace == "gaps"}
+
+    dcgm.report("gaps", "steady", 0)
+    dcgm.report("gaps", "broken", 0)
+    eventually(lambda: idle(2).keys(), {"steady", "broken"})
+    began = time.time()
+    consistently(lambda: idle(2).keys(), {"steady", "broken"})
+    dcgm.report("gaps", "broken")
+    eventually(lambda: idle(2).keys(), {"steady"})
+    consistently(lambda: idle(2).keys(), {"steady"}, seconds=2)
+    dcgm.report("gaps", "broken", 0)
+    eventually(lambda: "broken" in idle(2))
+
+    assert idle(int(time.time() - began)) == {"steady": 1, "broken": 0}
 
 
 def test_used_gpu_hours_in_usage_and_on_the_page(cluster, bridge, dcgm, browser_page):

@@ -68,7 +68,7 @@ def test_totals_equal_sacct_for_pods_and_batch_jobs_that_run_requeue_and_pause(c
     row = cluster.sacct(pods.id)
     assert (row["User"], row["Account"], row["QOS"]) == ("alice", "phys", "normal")
     assert row["JobName"] == f"{cluster.namespace}/group/train"
-    assert {"cpu=6", "gres/gpu=4"} <= set(row["AllocTRES"].split(","))
+    assert {f"{name}={pods.tres[name]}" for name in ("cpu", "gres/gpu")} <= set(row["AllocTRES"].split(","))
 
 
 @pytest.mark.one_release
