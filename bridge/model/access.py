@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from bridge.model import names
-from bridge.model.errors import Refusal
+from bridge.model.errors import InvalidQueue, Refusal
 from bridge.model.job import Job
 from bridge.model.marks import StepMark
 from bridge.model.options import Options
@@ -39,7 +39,7 @@ def grant(
     if spec is None:
         raise Refusal(f"SlurmQueue {name} does not exist; {_choices(namespace, queues)}")
     if isinstance(spec, Refusal):
-        raise Refusal(f"SlurmQueue {name} is not valid: {spec}")
+        raise InvalidQueue(f"SlurmQueue {name} is not valid: {spec}")
     if step and charges_callers(spec, namespace, queues):
         user = step.user
     elif namespace in spec.namespaces:

@@ -10,7 +10,7 @@ from bridge.model import names, units
 from bridge.model.access import Grant, Queues, grant
 from bridge.model.demand import Terms
 from bridge.model.devices import Claim
-from bridge.model.errors import Refusal
+from bridge.model.errors import InvalidQueue, Refusal
 from bridge.model.group import Group
 from bridge.model.marks import GangKey, StepMark
 from bridge.model.options import Options, minutes, parse_options, stated
@@ -122,6 +122,8 @@ def patience(gang: Gang, *, staged: bool) -> int:
     name = "stage_wait" if staged else "replacement_wait"
     if isinstance(gang.contract, Contract):
         return units.seconds(getattr(gang.contract.grant.spec, name))
+    if isinstance(gang.contract, InvalidQueue):  # its real setting may be far above the default
+        return units.seconds("1d")
     return units.seconds(QueueSpec.model_fields[name].default)
 
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from bridge.model import names
-from bridge.model.demand import Aversion, Demand, Requests, selects
+from bridge.model.demand import HOSTNAME_LABEL, Aversion, Demand, Requests, selects
 from bridge.model.devices import DeviceId
 from bridge.model.node import Node
 from bridge.model.pod import Pod
@@ -66,18 +66,18 @@ class Room:
             Hashable, Any
         ] = {}  # emptied whenever nodes, or pods that Slurm does not count, change
         self.on_change: Callable[[], None] = lambda: None  # what fits where may have changed
-        self._slurm_names: dict[str, str] = {}
+        self._every_node: dict[str, Node] = {}
         self._pods: defaultdict[str, dict[str, Pod]] = defaultdict(dict)
         self._used: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._averse: defaultdict[Aversion, dict[str, Pod]] = defaultdict(dict)
 
     def update_node(self, old: Node | None, new: Node | None) -> None:
         if old:
-            del self._slurm_names[old.name]
+            del self._every_node[old.name]
             if self.nodes.get(old.slurm_name) == old:
                 del self.nodes[old.slurm_name]
         if new:
-            self._slurm_names[new.name] = new.slurm_name
+            self._every_node[new.name] = new
             if new.managed:
                 self.nodes[new.slurm_name] = new
         self.memo.clear()
@@ -123,10 +123,10 @@ class Room:
             self.crowded.discard(self.slurm_name(old.node))
 
     def knows(self, node: str) -> bool:
-        return node in self._slurm_names
+        return node in self._every_node
 
     def slurm_name(self, node: str) -> str:
-        return self._slurm_names.get(node, node)
+        return known.slurm_name if (known := self._every_node.get(node)) else node
 
     def pods_on(self, name: str) -> Collection[Pod]:
         node = self.nodes.get(name)
@@ -146,20 +146,28 @@ class Room:
         """Nodes where a host port or anti-affinity, theirs or another pod's, bars these equal seats."""
         demand = seats[0].demand
         rivals = [
-            pod
+            (pod, aversion.topology)
             for aversion, pods in self._averse.items()
             if any(aversion.repels(seat.namespace, seat.labels) for seat in seats)
             for pod in pods.values()
         ]
         if demand.host_ports or demand.aversions:
             rivals += (
-                pod
+                (pod, HOSTNAME_LABEL)
                 for pods in self._pods.values()
                 for pod in pods.values()
                 if any(port.clashes(other) for port in demand.host_ports for other in pod.demand.host_ports)
                 or any(aversion.repels(pod.namespace, pod.labels) for aversion in demand.aversions)
             )
-        return frozenset(self.slurm_name(pod.node or "") for pod in rivals if with_dying or pod.live)
+        places = {(pod.node or "", topology) for pod, topology in rivals if with_dying or pod.live}
+        return frozenset(name for node, topology in places for name in self._domain(node, topology))
+
+    def _domain(self, node: str, topology: str) -> list[str]:
+        """The nodes that have the same value for a label as this one."""
+        if topology == HOSTNAME_LABEL:
+            return [self.slurm_name(node)]
+        value = known.labels.get(topology) if (known := self._every_node.get(node)) else None
+        return [name for name, other in self.nodes.items() if value and other.labels.get(topology) == value]
 
 
 def fits(free: Usage, wanted: Requests) -> tuple[int, str]:

@@ -8,7 +8,7 @@ from hashlib import blake2b
 from bridge.model.actions import Bind, Binding, Crowded, Decision, Exclude, Stop, Submit
 from bridge.model.attempt import Attempt
 from bridge.model.ending import CANCELLED, close, holding
-from bridge.model.errors import Refusal
+from bridge.model.errors import InvalidQueue, Refusal
 from bridge.model.gang import Contract, Gang, anchor_of, patience
 from bridge.model.job import Job, JobRequest, JobState, Sharing
 from bridge.model.marks import Stamp, Tag
@@ -22,6 +22,7 @@ from bridge.model.world import World
 
 # Seconds for which a full node is put down to a preemption that the bridge has yet to hear of.
 _BENEFIT_OF_DOUBT = 5
+_LEAST_PATIENCE = 60  # with dying pods and volumes, however short the queue's stageWait
 
 
 def start(gang: Gang, attempt: Attempt | None, world: World, decision: Decision) -> None:
@@ -35,6 +36,10 @@ def start(gang: Gang, attempt: Attempt | None, world: World, decision: Decision)
 
     contract = contract_in_force(gang)
     if isinstance(contract, Wait):
+        is_queued = attempt is not None and attempt.job.state is JobState.PENDING
+        if is_queued and contract.cause is Cause.REFUSED and isinstance(gang.contract, InvalidQueue):
+            decision.phase, decision.wait = Phase.QUEUED, contract
+            return None
         return withdraw(contract)
     seats = whole_gang(gang, contract)
     if isinstance(seats, Wait):
@@ -56,7 +61,8 @@ def start(gang: Gang, attempt: Attempt | None, world: World, decision: Decision)
         return None
     decision.wait = wait
     hopeless = wait.cause is Cause.PLACEMENT
-    deadline = (job.start or job.submitted) + (_BENEFIT_OF_DOUBT if hopeless else patience(gang, staged=True))
+    limit = _BENEFIT_OF_DOUBT if hopeless else max(patience(gang, staged=True), _LEAST_PATIENCE)
+    deadline = (job.start or job.submitted) + limit
     if world.now < deadline:
         return decision.wake_at(deadline)
     decision.actions.append(Crowded(tuple(allotment.node for allotment in job.allocation)))

@@ -244,6 +244,7 @@ class Roster:
                 pods, group.annotations, self._cache.queues_by_name, self._settings.slurm_user
             )
         except Refusal as refusal:
+            reader.reads.add(_ANY_QUEUE)
             return refusal
 
 

@@ -112,6 +112,20 @@ def test_a_refused_gang_runs_once_the_cause_is_mended(cluster, bridge):
 
 
 @pytest.mark.one_release
+def test_a_typo_in_a_queue_costs_no_gang_its_place(cluster):
+    queue = cluster.queue()
+    cluster.create(gang("full", 4, queue, gpus=8))
+    cluster.wait_for_phase("Running", "full", count=4)
+    cluster.create(pod("queued", queue, gpus=8))
+    cluster.wait_for_message("queued", "is pending")
+    cluster.patch("SlurmQueue", queue, {"spec": {"stageWait": "15 minuts"}})
+    cluster.wait_for_message("queued", "'15 minuts' is not a duration")
+    cluster.patch("SlurmQueue", queue, {"spec": {"stageWait": "15 minutes"}})
+    cluster.wait_for_message("queued", "is pending")
+    assert [job.state for job in cluster.jobs()] == ["RUNNING", "PENDING"]
+
+
+@pytest.mark.one_release
 def test_the_scheduler_enforces_the_rules_without_admission(cluster):
     ours, theirs = cluster.queue(), cluster.queue(namespaces=["elsewhere"])
     refusals = {

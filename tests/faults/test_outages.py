@@ -34,6 +34,7 @@ def test_slurms_daemons_are_frozen_restarted_and_reconfigured(cluster, lab, chur
         lab.kill(daemon)
         churn.more_arrive(4)
         lab.start(daemon)
+    lab.restart("slurmctld")  # or it would be slow to find slurmdbd again
     churn.verify()
 
 

@@ -71,6 +71,13 @@ def test_members_that_repel_each_other_get_a_node_each(needs):
     assert decide(gang(pods(5, needs)), [], world()).wait.cause is Cause.PLACEMENT
 
 
+def test_another_pods_anti_affinity_bars_its_whole_zone():
+    nodes = [node(f"n{n}", labels={"zone": zone}) for n, zone in enumerate("aabb")]
+    rival = pod("rival", demand(aversions=(Aversion((), None, "zone"),)), node="n0")
+    (part,) = only(Submit, decide(gang(pods(1)), [], world(rival, nodes=nodes))).request.parts
+    assert part.excluded == {"n0", "n1"}
+
+
 @pytest.mark.parametrize(
     ("taint", "toleration", "barred"),
     [
