@@ -9,7 +9,9 @@ import time
 import uvloop
 
 from benchmarks.arena import arena
-from benchmarks.load import load_on
+from benchmarks.load import Load
+from bridge.kube.client import Kube
+from tests.support import eventually
 
 RUNS = 3
 PODS_PER_NODE = 50
@@ -39,9 +41,17 @@ def report_page(bridge, path):
     print(f"| GET {path} | {time.monotonic() - started:.3f} s | | |")
 
 
-async def fill(place, pods, size):
-    async with load_on(place) as load:
-        await load.run([body for number in range(pods // size) for body in place.gang(f"g{number}", size)])
+async def create(place, pods, size):
+    kube = await Kube.connect()
+    try:
+        await Load(kube).create(body for n in range(pods // size) for body in place.gang(f"g{n}", size))
+    finally:
+        await kube.close()
+
+
+def first_unbound(cluster):
+    found = cluster.request("GET", f"{cluster.path('Pod')}?fieldSelector=spec.nodeName%3D&limit=1")["items"]
+    return [pod["status"] for pod in found]
 
 
 def main():
@@ -54,7 +64,8 @@ def main():
     if not options.pods:
         return
     with arena(nodes=options.pods // PODS_PER_NODE + 1) as place:
-        uvloop.run(fill(place, options.pods, options.gang_size))
+        uvloop.run(create(place, options.pods, options.gang_size))
+        eventually(lambda: first_unbound(place.cluster), [], timeout=15 + options.pods / 50)
         report_page(place.bridge, "/metrics")
         report_page(place.bridge, "/status.json")
         place.bridge.stop()  # it would still be writing events
