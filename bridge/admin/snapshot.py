@@ -26,6 +26,7 @@ _SETBACKS = {
     "Kubernetes refused to bind": Cause.REFUSED,
     "cannot bind its pods": Cause.BINDING,
     "waiting for Slurm": Cause.SLURM_UNAVAILABLE,
+    "its last ": Cause.PREVIOUS,
 }
 
 
