@@ -35,11 +35,11 @@ class Attempt:
     def begun(self) -> bool:
         return bool(self.members or self.record.done)
 
-    @property
-    def takes_newcomers(self) -> bool:
-        """It has live pods; or those bound first have all succeeded, and their peers are still to come."""
-        unfinished = 0 < self.record.done.bit_count() < self.record.tag.members
-        return bool(self.live) or (unfinished and all(pod.succeeded for pod in self.pods))
+    def goes_on(self, waiting: int) -> bool:
+        """It has live pods; or those bound first have all succeeded, and the waiting ones are their peers."""
+        done = self.record.done.bit_count()
+        peers = done > 0 and 0 < waiting <= self.record.tag.members - done
+        return bool(self.live) or (peers and all(pod.succeeded for pod in self.pods))
 
     @property
     def requeued(self) -> bool:

@@ -65,7 +65,7 @@ def _surplus(gang: Gang, jobs: Sequence[Job], room: Room) -> list[Member]:
     if not jobs or not (waiting := gang.waiting):
         return []
     attempt = current_of(attempts_of(gang, jobs, room)[0])
-    if not attempt or attempt.over or not attempt.takes_newcomers:
+    if not attempt or attempt.over or not attempt.goes_on(len(waiting)):
         return []
     vacant = attempt.record.tag.members - len(attempt.live)
     if attempt.job.state is JobState.UNKNOWN or not isinstance(gang.contract, Contract):

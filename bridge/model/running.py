@@ -23,7 +23,7 @@ _AFTER_LAST_FAILURE = 10
 
 def tend(gang: Gang, attempt: Attempt, world: World, decision: Decision) -> None:
     job = attempt.job
-    goes_on = bool(attempt.live or (gang.waiting and attempt.takes_newcomers))
+    goes_on = attempt.goes_on(len(gang.waiting))
     if not goes_on and not holding(attempt, world):
         decision.phase = Phase.STOPPING
         return close(attempt, _outcome(gang, attempt), Stop((), "", "its pods have ended"), world, decision)

@@ -175,6 +175,8 @@ def test_a_half_bound_gang_is_completed_though_its_first_members_have_already_su
     placed, job = started(members)
     quick = replace(placed[0], phase="Succeeded")
     assert bound(decide(gang([quick, *members[1:]]), [job], world())) == placed[1:]
+    namesakes = pods(3, prefix="new")  # more than it has seats for, so a new gang
+    assert kinds(decide(gang([quick, *namesakes], 3), [job], world())) == ["Release"]
 
 
 def test_a_staged_gang_allocates_for_its_declared_shape_and_binds_as_pods_come():
