@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 from bridge.backoff import backoff
-from bridge.model.job import Job, JobRequest, JobState, Part, Sharing
+from bridge.model.job import Allotment, Job, JobRequest, JobState, Part, Sharing
 from bridge.model.size import Size
 from bridge.scheduler.inventory import Inventory
 from bridge.scheduler.tracker import Tracker
@@ -105,7 +105,7 @@ class Vacancy:
             self._counted[new.id] = new
             for allotment in new.allocation:
                 self._ours[allotment.node] = self._ours.get(allotment.node, _NOTHING) + allotment.size
-        elif not (new and new.id in self._tracker.own) and (old and old.state) != (new and new.state):
+        elif not (new and new.id in self._tracker.own) and _nodes_of(old) != _nodes_of(new):
             self._inventory.refresh_soon()
         for job, sign in ((old, -1), (new, 1)):
             if job and job.state is JobState.PENDING and not job.reason.startswith(_ASIDE):
@@ -120,6 +120,10 @@ class Vacancy:
             priorities[job.priority] += sign
             if not priorities[job.priority]:
                 del priorities[job.priority]
+
+
+def _nodes_of(job: Job | None) -> tuple[Allotment, ...]:
+    return job.allocation if job else ()
 
 
 def _identity(request: JobRequest) -> Hashable:
