@@ -12,22 +12,15 @@ from bridge.model.actions import Decision
 from bridge.model.decide import report_on
 from bridge.model.gang import Gang
 from bridge.model.marks import GangKey
-from bridge.model.report import Cause, Report, Wait
+from bridge.model.report import Report, Wait
 from bridge.scheduler.rotation import Rotation
+from bridge.scheduler.setbacks import setback_in
 from bridge.scheduler.view import View
 
 T = TypeVar("T")
 
 _AT_ONCE = 8
 _POLL_INTERVAL = 1
-# A setback lives in the service's memory, and shows only as the start of a waiting pod's message.
-_SETBACKS = {
-    "Slurm refused the job": Cause.SLURM_REFUSED,
-    "Kubernetes refused to bind": Cause.REFUSED,
-    "cannot bind its pods": Cause.BINDING,
-    "waiting for Slurm": Cause.SLURM_UNAVAILABLE,
-    "its last ": Cause.PREVIOUS,
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,11 +58,8 @@ def standings_of(view: View, family: GangKey) -> list[Standing]:
 
 
 def _setback(gang: Gang) -> Wait | None:
-    for message in filter(None, (member.pod.unscheduled_message for member in gang.waiting)):
-        for start, cause in _SETBACKS.items():
-            if message.startswith(start):
-                return Wait(cause, message)
-    return None
+    """A setback lives in the service's memory, and shows only in a waiting pod's message."""
+    return next(filter(None, (setback_in(m.pod.unscheduled_message or "") for m in gang.waiting)), None)
 
 
 async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> None:

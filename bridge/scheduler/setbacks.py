@@ -11,6 +11,20 @@ from bridge.model.marks import GangKey
 from bridge.model.report import Cause, Wait
 from bridge.scheduler.executor import Failure, is_final
 
+_OPENINGS = {
+    Cause.REFUSED: "Kubernetes refused to bind a member: ",
+    Cause.BINDING: "cannot bind its pods yet: ",
+    Cause.SLURM_REFUSED: "Slurm refused the job: ",
+    Cause.SLURM_UNAVAILABLE: "waiting for Slurm: ",
+    Cause.PREVIOUS: "its last Slurm jobs ended before it could start: ",
+}
+
+
+def setback_in(message: str) -> Wait | None:
+    return next(
+        (Wait(cause, message) for cause, words in _OPENINGS.items() if message.startswith(words)), None
+    )
+
 
 class Setbacks:
     """It fills `current`, which the decision reads. A restart forgets it, at the cost of one more try."""
@@ -25,15 +39,14 @@ class Setbacks:
         action, error, count = failure.action, failure.error, self._failures[gang]
         doomed_job = None
         if isinstance(action, Bind) and is_final(error):
-            wait = Wait(Cause.REFUSED, f"Kubernetes refused to bind a member: {error}")
-            delay, doomed_job = backoff(count, first=5, longest=300), action.job.id
+            cause, delay, doomed_job = Cause.REFUSED, backoff(count, first=5, longest=300), action.job.id
         elif isinstance(action, Bind):
-            wait, delay = Wait(Cause.BINDING, f"cannot bind its pods yet: {error}"), backoff(count)
+            cause, delay = Cause.BINDING, backoff(count)
         elif isinstance(error, Refusal):
-            wait, delay = Wait(Cause.SLURM_REFUSED, f"Slurm refused the job: {error}"), backoff(count, 2, 30)
+            cause, delay = Cause.SLURM_REFUSED, backoff(count, first=2, longest=30)
         else:
-            wait, delay = Wait(Cause.SLURM_UNAVAILABLE, f"waiting for Slurm: {error}"), backoff(count, 1)
-        self._current[gang] = Setback(wait, time.time() + delay, doomed_job)
+            cause, delay = Cause.SLURM_UNAVAILABLE, backoff(count, first=1)
+        self._set(gang, cause, str(error), delay, doomed_job)
 
     def succeeded(self, gang: GangKey, done: list[Action]) -> None:
         if any(isinstance(action, Bind) for action in done):
@@ -42,8 +55,7 @@ class Setbacks:
             self._current.pop(gang, None)
             self._jobs[gang] += 1
             if (count := self._jobs[gang]) > 2:  # each job that comes to nothing leaves a row in sacct
-                wait = Wait(Cause.PREVIOUS, f"its last {count} Slurm jobs ended before it could start")
-                self._current[gang] = Setback(wait, time.time() + backoff(count - 2, first=15, longest=600))
+                self._set(gang, Cause.PREVIOUS, f"{count} so far", backoff(count - 2, first=15, longest=600))
 
     def forget(self, gang: GangKey) -> None:
         for memory in (self._current, self._failures, self._jobs):
@@ -53,3 +65,6 @@ class Setbacks:
         for gang, setback in list(self._current.items()):
             if setback.wait.cause is Cause.SLURM_REFUSED:
                 self.forget(gang)
+
+    def _set(self, gang: GangKey, cause: Cause, detail: str, delay: float, doomed: int | None = None) -> None:
+        self._current[gang] = Setback(Wait(cause, _OPENINGS[cause] + detail), time.time() + delay, doomed)

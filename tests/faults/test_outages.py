@@ -1,6 +1,7 @@
 """Under a churning workload, each part fails in turn."""
 
 import random
+import re
 import time
 
 import pytest
@@ -56,6 +57,7 @@ def test_the_token_expires_and_is_replaced(cluster, churn, bridge, tmp_path):
     bridge.restart(SBRIDGE_SLURM_JWT_KEY_FILE=None, SBRIDGE_SLURM_TOKEN_FILE=file)
     issue(1)
     eventually(lambda: b"token" in bridge.get("/readyz").data.lower(), timeout=30)
+    assert re.search(r"sbridge_slurm_errors_total{.*states.*} [1-9]", bridge.get("/metrics").data.decode())
     churn.more_arrive()
     issue(600)
     churn.verify()
