@@ -33,6 +33,13 @@ tls:
 spod:
   # The namespaces that queues name under `spod`. They must exist. The bridge may create pods only there.
   namespaces: []
+  # The Service sbridge-api, through which spod and the hooks reach the bridge over TLS. Slurm's nodes need
+  # NodePort or LoadBalancer, and its address in tls.extraNames.
+  service:
+    type: ClusterIP
+    port: 8444
+    nodePort: 0
+    annotations: {}
 
 crds:
   # Create the SlurmQueue and SlurmHold CRDs, unless someone else has. Uninstalling keeps them.
@@ -48,6 +55,7 @@ networkPolicy:
   enabled: false
   # For each port, the NetworkPolicy peers that may reach it. An empty list means any.
   admissionFrom: []
+  apiFrom: []
   httpFrom:
     - namespaceSelector: {}
 

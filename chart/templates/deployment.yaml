@@ -10,6 +10,7 @@
   "SBRIDGE_TLS_CERT_FILE" "/etc/sbridge/tls/tls.crt"
   "SBRIDGE_TLS_KEY_FILE" "/etc/sbridge/tls/tls.key"
   "SBRIDGE_TLS_CA_FILE" "/etc/sbridge/tls/ca.crt"
+  "SBRIDGE_API_LISTEN" ":8444"
   "SBRIDGE_ADMISSION_LISTEN" ":8443"
   "SBRIDGE_ADMISSION_SERVICE" (print .Release.Namespace "/sbridge")
   "SBRIDGE_ADMISSION_NAME" "sbridge"
@@ -67,6 +68,7 @@ spec:
           ports:
             - {name: http, containerPort: 8080}
             - {name: admission, containerPort: 8443}
+            - {name: api, containerPort: 8444}
           # A new pod must reach both systems, so a bad upgrade replaces nothing.
           startupProbe:
             httpGet: {path: /readyz, port: http}
