@@ -6,6 +6,7 @@
   (ternary "SBRIDGE_SLURM_TOKEN_FILE" "SBRIDGE_SLURM_JWT_KEY_FILE" (eq $slurm.credential "token"))
     (print "/etc/sbridge/slurm/" $slurm.credential)
   "SBRIDGE_SLURM_CA_FILE" (ternary "/etc/sbridge/slurm/ca.crt" "" $slurm.privateAuthority)
+  "SBRIDGE_LEASE_NAMESPACE" .Release.Namespace
   "SBRIDGE_LISTEN" ":8080"
   "SBRIDGE_TLS_CERT_FILE" "/etc/sbridge/tls/tls.crt"
   "SBRIDGE_TLS_KEY_FILE" "/etc/sbridge/tls/tls.key"
@@ -57,9 +58,6 @@ spec:
         - name: bridge
           {{- include "sbridge.container" . | nindent 10 }}
           env:
-            {{- range $name, $field := dict "POD_NAME" "metadata.name" "POD_NAMESPACE" "metadata.namespace" "POD_IP" "status.podIP" }}
-            - {name: {{ $name }}, valueFrom: {fieldRef: {fieldPath: {{ $field }}}}}
-            {{- end }}
             {{- range $name, $value := $settings }}
             {{- if $value }}
             - {name: {{ $name }}, value: {{ replace "$" "$$" $value | toJson }}}

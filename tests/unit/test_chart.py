@@ -46,7 +46,7 @@ def render(template):
 
 def settings(objects):
     (container,) = objects["Deployment", "sbridge"]["spec"]["template"]["spec"]["containers"]
-    return {item["name"]: item["value"] for item in container["env"] if "value" in item}
+    return {item["name"]: item["value"] for item in container["env"]}
 
 
 def test_the_charts_rules_are_current():
