@@ -10,6 +10,7 @@ from tests.support.bridge_process import BridgeProcess
 from tests.support.cluster import Cluster
 from tests.support.lab_site import LabSite
 from tests.support.monitoring import INSTALLERS, _watched_exporters, browser_page, dcgm, promtool  # noqa: F401
+from tests.support.roles import CHART_RULES
 
 
 def pytest_addoption(parser):
@@ -93,7 +94,8 @@ def shared_bridge(site, tmp_path_factory):
 
 @pytest.fixture
 def bridge_rules():
-    """Override with a ClusterRole's rules to run the bridge with no other rights."""
+    """The bridge's rights in every namespace: the chart's, unless overridden."""
+    return CHART_RULES
 
 
 @pytest.fixture
@@ -112,9 +114,9 @@ def bridge(cluster, shared_bridge, bridge_rules, bridge_env):
 
 
 @pytest.fixture
-def another_bridge(site, cluster, tmp_path_factory):
+def another_bridge(site, cluster, bridge_rules, tmp_path_factory):
     """A second bridge, not yet started."""
-    process = BridgeProcess(site, tmp_path_factory.mktemp("bridge"))
+    process = BridgeProcess(site, tmp_path_factory.mktemp("bridge"), bridge_rules)
     yield process
     process.stop()
 

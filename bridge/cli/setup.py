@@ -43,6 +43,14 @@ def untaint() -> None:
     _run(chore)
 
 
+@setup.command()
+def check() -> None:
+    """Fail unless Slurm answers with these settings. A standby would not find out until it led."""
+    from bridge.cli.systems import run
+
+    print(f"Slurm {run(lambda systems: systems.slurm().site()).release} answers")
+
+
 def _run(chore: Callable[["Kube"], Awaitable[None]]) -> None:
     import asyncio
     import os

@@ -69,6 +69,25 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
+{{/* A container that has the bridge's settings and files. Takes the context and the settings. */}}
+{{- define "sbridge.configured" -}}
+{{- $root := first . -}}
+{{ include "sbridge.container" $root }}
+env:
+  {{- range $name, $value := last . }}
+  {{- if $value }}
+  - {name: {{ $name }}, value: {{ replace "$" "$$" $value | toJson }}}
+  {{- end }}
+  {{- end }}
+resources: {{- toYaml $root.Values.resources | nindent 2 }}
+volumeMounts:
+  - {name: slurm, mountPath: /etc/sbridge/slurm, readOnly: true}
+  - {name: tls, mountPath: /etc/sbridge/tls, readOnly: true}
+  {{- range $root.Values.extraVolumeMounts }}
+  - {{ toJson . }}
+  {{- end }}
+{{- end }}
+
 {{/* The spec of a Job that runs `sbridge setup`. Takes the context as `root`, `account` and `args`. */}}
 {{- define "sbridge.job" -}}
 backoffLimit: 4

@@ -37,7 +37,7 @@ spec:
   template:
     metadata:
       labels: {{- include "sbridge.selector" . | nindent 8 }}
-      annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
+      annotations: {{ merge (dict "kubectl.kubernetes.io/default-container" "bridge") .Values.podAnnotations | toJson }}
     spec:
       serviceAccountName: sbridge
       {{- include "sbridge.pod" . | nindent 6 }}
@@ -54,20 +54,18 @@ spec:
                 matchLabelKeys: [pod-template-hash]
                 labelSelector:
                   matchLabels: {{- include "sbridge.selector" . | nindent 20 }}
+      # So that an upgrade to settings that do not work replaces nothing.
+      initContainers:
+        - name: check
+          args: [setup, check]
+          {{- include "sbridge.configured" (list . $settings) | nindent 10 }}
       containers:
         - name: bridge
-          {{- include "sbridge.container" . | nindent 10 }}
-          env:
-            {{- range $name, $value := $settings }}
-            {{- if $value }}
-            - {name: {{ $name }}, value: {{ replace "$" "$$" $value | toJson }}}
-            {{- end }}
-            {{- end }}
+          {{- include "sbridge.configured" (list . $settings) | nindent 10 }}
           ports:
             - {name: http, containerPort: 8080}
             - {name: admission, containerPort: 8443}
             - {name: api, containerPort: 8444}
-          # A new pod must reach both systems, so a bad upgrade replaces nothing.
           startupProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 1
@@ -85,13 +83,6 @@ spec:
           lifecycle:
             preStop:
               sleep: {seconds: 3}
-          resources: {{- toYaml .Values.resources | nindent 12 }}
-          volumeMounts:
-            - {name: slurm, mountPath: /etc/sbridge/slurm, readOnly: true}
-            - {name: tls, mountPath: /etc/sbridge/tls, readOnly: true}
-            {{- range .Values.extraVolumeMounts }}
-            - {{ toJson . }}
-            {{- end }}
       volumes:
         - name: slurm
           secret: {secretName: {{ quote $slurm.secret }}, defaultMode: 288}

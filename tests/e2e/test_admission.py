@@ -8,7 +8,6 @@ import pytest
 
 from bridge.lab.certificates import self_signed
 from bridge.lab.kube_api import ApiError
-from bridge.operator import permissions
 from tests.support import sweep
 from tests.support.objects import batch_job, pod
 from tests.support.waiting import eventually
@@ -21,19 +20,6 @@ PORT = 18443
 EVERYTHING = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
 RBAC = "rbac.authorization.k8s.io"
 TOLERATE_ALL = [{"operator": "Exists"}]
-
-
-@pytest.fixture
-def bridge_rules():
-    """The guard exempts the bridge's user, so that must not be the controllers' too."""
-    return permissions.rules(
-        [
-            *permissions.CLUSTER,
-            *permissions.ADMISSION,
-            *permissions.OWN_NAMESPACE,
-            *permissions.SPOD_NAMESPACE,
-        ]
-    )
 
 
 @pytest.fixture(scope="module")
@@ -261,10 +247,10 @@ def test_admission_goes_with_its_owner(cluster, another_bridge, bridge_env):
         return [bool(cluster.get(kind, "sbridge")) for kind in kinds]
 
     cluster.undo.callback(sweep.remove_admission, cluster)
-    cluster.create({"apiVersion": f"{RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": "release"}})
-    another_bridge.start(**bridge_env, SBRIDGE_ADMISSION_OWNER="release")
+    cluster.create({"apiVersion": f"{RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": "sbridge"}})
+    another_bridge.start(**bridge_env, SBRIDGE_ADMISSION_OWNER="sbridge")
     eventually(installed, [True] * 3)
-    cluster.delete("ClusterRole", "release")
+    cluster.delete("ClusterRole", "sbridge")
     eventually(installed, [False] * 3)
 
 

@@ -11,7 +11,6 @@ from bridge.lab.kube_api import ApiError
 from bridge.lab.shape import BUSYBOX
 from bridge.model import names
 from bridge.model.marks import StepMark
-from bridge.operator import permissions
 from tests.support.objects import pod
 from tests.support.spod import SPOD, Users
 from tests.support.waiting import eventually
@@ -106,14 +105,7 @@ def marked_as_bobs(queue):
 @pytest.mark.one_release
 def test_with_a_certificate_the_token_travels_over_tls_only(lab, cluster, bridge, users, tls_settings):
     address = cluster.address
-    rights = (
-        permissions.CLUSTER,
-        permissions.ADMISSION,
-        permissions.OWN_NAMESPACE,
-        permissions.SPOD_NAMESPACE,
-    )
-    rules = permissions.rules(sum(rights, ()))
-    bridge.restart(**tls_settings, SBRIDGE_ADMISSION_URL=f"https://{address}:8443", rules=rules)
+    bridge.restart(**tls_settings, SBRIDGE_ADMISSION_URL=f"https://{address}:8443")
     lab.put("/srv/ca.crt", Path(tls_settings["SBRIDGE_TLS_CERT_FILE"]).read_text())
     queue, job = users.allow("pods"), users.allocate()
     command, secure = f"{SPOD} -Q --queue {queue} -n2 -- echo hello", f"https://{address}:8444"

@@ -19,8 +19,9 @@ from bridge.lab.kube_config import simulated_node
 from bridge.lab.shape import Shape
 from tests.kind import downloads, engine, images
 from tests.support import eventually, sweep
-from tests.support.bridge_process import CHECKOUT, NAMESPACE
+from tests.support.bridge_process import CHECKOUT
 from tests.support.cluster import Cluster
+from tests.support.roles import NAMESPACE
 
 WORKERS = ["sbridge-worker", "sbridge-worker2"]
 _SIMULATED = [node.name for node in Shape().nodes if node.partition == "gpu"]

@@ -6,7 +6,7 @@ import json
 from bridge.lab.shape import BUSYBOX
 from tests.kind.site import WORKERS
 from tests.support import consistently, eventually, gang, pod
-from tests.support.bridge_process import NAMESPACE
+from tests.support.roles import NAMESPACE
 from tests.support.sweep import ADMISSION_KINDS
 
 POD_GROUPS = "podgroups.scheduling.x-k8s.io"
@@ -104,6 +104,28 @@ def test_an_upgrade_in_mid_run_stops_nothing(cluster, site):
     run_annotated(cluster, "later", cluster.queue("pods"), "true")
     cluster.wait_for_phase("Succeeded", count=4)
     assert [job.id for job in cluster.jobs()] == [job_id, queued, cluster.job_id("later")]
+
+
+def test_an_upgrade_to_a_bad_credential_replaces_nothing(cluster, site):
+    old = replicas(cluster)
+    site.run(
+        "kubectl",
+        "create",
+        "secret",
+        "generic",
+        "bad",
+        f"-n={NAMESPACE}",
+        f"--from-literal=jwt.key={'x' * 32}",
+    )
+    site.helm("upgrade", "sbridge", "chart", "--reuse-values", "--set=slurm.secret=bad")
+    cluster.undo.callback(site.helm, "rollback", "sbridge", "--wait")
+
+    def complaint():
+        new = [replica for name, replica in replicas(cluster).items() if name not in old]
+        return new[0]["status"]["initContainerStatuses"][0]["lastState"]["terminated"]["message"]
+
+    assert eventually(complaint, timeout=60).startswith("error: ")
+    assert not any("deletionTimestamp" in replicas(cluster)[name]["metadata"] for name in old)
 
 
 def test_an_uninstall_blocks_nothing_and_a_new_install_carries_on(cluster, site):

@@ -10,14 +10,12 @@ from pathlib import Path
 import urllib3
 import yaml
 
-from bridge.operator import permissions
-from tests.support import sweep
+from tests.support import roles, sweep
 from tests.support.cluster import Cluster
 from tests.support.waiting import eventually
 
 CHECKOUT = Path(__file__).parents[2]
 SBRIDGE = (sys.executable, "-m", "bridge")
-NAMESPACE = "sbridge-system"
 
 
 class BridgeProcess:
@@ -26,7 +24,7 @@ class BridgeProcess:
     With `rules`, a ClusterRole's, it runs under a service account that may do that and no more.
     """
 
-    def __init__(self, site, directory):
+    def __init__(self, site, directory, rules=None):
         self._site = site
         self._directory = directory
         self._log_file = directory / "bridge.log"
@@ -34,7 +32,7 @@ class BridgeProcess:
         self._log_start = 0
         self._process = None
         self._started_as = None
-        self._rules, self._variables = None, {}
+        self._rules, self._variables = rules, {}
         with socket.create_server((site.address, 0)) as probe:
             self.listen = f"{site.address}:{probe.getsockname()[1]}"
 
@@ -78,11 +76,12 @@ class BridgeProcess:
         assert not self.is_running, "the bridge is already running"
         rules, variables = rules or self._rules, self._variables | variables
         self._started_as = (self._site.generation, rules, variables)
-        identity = {"KUBECONFIG": self._service_account(rules)} if rules else {}
+        kubeconfig = variables.get("KUBECONFIG", self._site.kubeconfig)
+        identity = {"KUBECONFIG": self._service_account(rules, kubeconfig)} if rules else {}
         with self._log_file.open("ab") as log:
             self._process = subprocess.Popen(
                 ["setpriv", "--pdeathsig=KILL", *SBRIDGE, "serve"],
-                env=self._environment({"SBRIDGE_LISTEN": self.listen} | identity | variables),
+                env=self._environment({"SBRIDGE_LISTEN": self.listen} | variables | identity),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -142,23 +141,10 @@ class BridgeProcess:
         merged = self._site.environment | {"PYTHONPATH": CHECKOUT, "PYTHONUNBUFFERED": 1} | variables
         return {name: str(value) for name, value in merged.items() if value is not None}
 
-    def _service_account(self, rules):
-        cluster = Cluster(self._site)
-        name = self._directory.name
-        rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": name}}
-        account = {"name": name, "namespace": NAMESPACE}
-        cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
-        cluster.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account})
-        rules = [*rules, *permissions.rules(permissions.OWN_NAMESPACE)]  # no bridge starts without its Lease
-        cluster.apply(rbac | {"kind": "ClusterRole", "rules": rules})
-        role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name}
-        subjects = [{"kind": "ServiceAccount", **account}]
-        cluster.apply(rbac | {"kind": "ClusterRoleBinding", "roleRef": role, "subjects": subjects})
-        path = f"{cluster.path('ServiceAccount', name, NAMESPACE)}/token"
-        token = cluster.request("POST", path, {"spec": {"expirationSeconds": 86400}})["status"]["token"]
-        config = yaml.safe_load(self._site.kubeconfig.read_text())
-        config["users"][0]["user"] = {"token": token}
-        config["contexts"][0]["context"]["namespace"] = NAMESPACE
+    def _service_account(self, rules, kubeconfig):
+        config = yaml.safe_load(Path(kubeconfig).read_text())
+        config["users"][0]["user"] = {"token": roles.token_for(Cluster(self._site), rules)}
+        config["contexts"][0]["context"]["namespace"] = roles.NAMESPACE
         file = self._directory / "kubeconfig"
         file.write_text(json.dumps(config))
         return file

@@ -8,6 +8,7 @@ import subprocess
 from bridge.lab.kube_api import ApiError, KubeApi
 from bridge.lab.kube_config import simulated_node
 from bridge.lab.simulated_pod import EXIT_CODE, RUN_SECONDS, SIMULATED, STOP_SECONDS
+from tests.support.roles import allow_spod
 from tests.support.slurm_commands import SlurmCommands
 from tests.support.waiting import PATIENCE, eventually
 
@@ -60,6 +61,8 @@ class Cluster(KubeApi, SlurmCommands):
         name = name or f"{partition}-{user}-{secrets.token_hex(2)}".lower()
         defaults = {"namespaces": [self.namespace], "account": _ACCOUNTS.get(user, "phys")}
         spec = defaults | {"user": user, "partition": partition} | spec
+        if "spod" in spec:
+            allow_spod(self, spec["spod"]["namespace"])
         self.create(
             {
                 "apiVersion": "sbridge.dev/v1alpha1",
