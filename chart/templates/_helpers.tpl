@@ -59,6 +59,14 @@ imagePullSecrets:
 {{ pick .Values "tolerations" "nodeSelector" "priorityClassName" "hostAliases" | toYaml }}
 {{- end }}
 
+{{/* Slurm's nodes have no taint until the bridge has started. */}}
+{{- define "sbridge.unmanaged" -}}
+nodeAffinity:
+  requiredDuringSchedulingIgnoredDuringExecution:
+    nodeSelectorTerms:
+      - matchExpressions: [{key: sbridge.dev/managed, operator: NotIn, values: ["true"]}]
+{{- end }}
+
 {{- define "sbridge.container" -}}
 image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
 imagePullPolicy: {{ .Values.image.pullPolicy }}
@@ -96,6 +104,7 @@ template:
     restartPolicy: Never
     serviceAccountName: {{ .account }}
     {{- include "sbridge.pod" .root | nindent 4 }}
+    affinity: {{- include "sbridge.unmanaged" .root | nindent 6 }}
     containers:
       - name: setup
         args: {{ prepend .args "setup" | toJson }}

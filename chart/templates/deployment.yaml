@@ -42,10 +42,7 @@ spec:
       serviceAccountName: sbridge
       {{- include "sbridge.pod" . | nindent 6 }}
       affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              - matchExpressions: [{key: sbridge.dev/managed, operator: NotIn, values: ["true"]}]
+        {{- include "sbridge.unmanaged" . | nindent 8 }}
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100

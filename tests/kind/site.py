@@ -51,8 +51,9 @@ class KindSite(ExitStack):
         self._write_kubeconfig()
         self._add_simulated_nodes()
 
-    def run(self, *argv, timeout=400):
-        done = subprocess.run(argv, cwd=CHECKOUT, capture_output=True, text=True, timeout=timeout)
+    def run(self, *argv, seconds=130):
+        """`timeout` ends a script's children too."""
+        done = subprocess.run(["timeout", str(seconds), *argv], cwd=CHECKOUT, capture_output=True, text=True)
         assert done.returncode == 0, f"{argv} failed:\n{done.stdout[-3000:]}\n{done.stderr[-6000:]}"
         return done.stdout
 
