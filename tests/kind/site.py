@@ -67,6 +67,8 @@ class KindSite(ExitStack):
         for namespace in cluster.list("Namespace", labels=sweep.TEST_LABEL, fields="status.phase=Active"):
             cluster.delete("Namespace", namespace["metadata"]["name"])
             cluster.delete("Pod", None, namespace["metadata"]["name"], grace=0)
+        for queue in cluster.list("SlurmQueue", labels=sweep.TEST_LABEL):
+            cluster.delete("SlurmQueue", queue["metadata"]["name"])
         sweep.end_jobs(cluster)
 
     def _write_kubeconfig(self):
