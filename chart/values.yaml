@@ -14,6 +14,8 @@ slurm:
 
 # Any other setting, by the name of its variable. For example: {SBRIDGE_LOG_LEVEL: debug}
 settings: {}
+# A Secret whose entries are more such variables, for those that hold a password.
+settingsSecret: ""
 
 image:
   repository: sbridge

@@ -87,6 +87,9 @@ env:
   - {name: {{ $name }}, value: {{ replace "$" "$$" $value | toJson }}}
   {{- end }}
   {{- end }}
+{{- with $root.Values.settingsSecret }}
+envFrom: [{secretRef: {name: {{ quote . }}}}]
+{{- end }}
 resources: {{- toYaml $root.Values.resources | nindent 2 }}
 volumeMounts:
   - {name: slurm, mountPath: /etc/sbridge/slurm, readOnly: true}

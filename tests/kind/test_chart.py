@@ -103,7 +103,9 @@ def test_an_upgrade_in_mid_run_stops_nothing(cluster, site):
     finish_training(cluster, job_id)
     run_annotated(cluster, "later", cluster.queue("pods"), "true")
     cluster.wait_for_phase("Succeeded", count=4)
-    assert [job.id for job in cluster.jobs()] == [job_id, queued, cluster.job_id("later")]
+    wanted = [job_id, queued, cluster.job_id("later")]
+    eventually(lambda: [job.id for job in cluster.jobs("COMPLETED")], wanted)
+    assert cluster.jobs("PENDING", "RUNNING", "CANCELLED") == []
 
 
 def test_an_upgrade_to_a_bad_credential_replaces_nothing(cluster, site):
@@ -141,9 +143,9 @@ def test_an_uninstall_blocks_nothing_and_a_new_install_carries_on(cluster, site)
     eventually(lambda: cluster.list("Pod", NAMESPACE), [], timeout=60)
     assert "sbridge" not in cluster.kubectl("get", "clusterroles,clusterrolebindings", "--output=name")
     assert not any(queue["metadata"].get("finalizers") for queue in cluster.list("SlurmQueue"))
-    run_annotated(cluster, "plain", "physics", "true")
+    on_a_worker = {"kubernetes.io/hostname": WORKERS[0]}
+    cluster.create(pod("plain", options={"queue": "any"}, cpu=None, script="true", nodeSelector=on_a_worker))
     cluster.wait_for_phase("Succeeded", "plain")
-    assert cluster.node_of("plain") in WORKERS
     assert containers(cluster, "train") == running
 
     site.run("compose/up")

@@ -100,9 +100,12 @@ def test_optional_parts(render):
         serviceMonitor={"enabled": True, "labels": {"release": "prometheus"}},
         networkPolicy={"enabled": True},
         tls={"existingSecret": "mine"},
+        settingsSecret="passwords",
     )
     assert {kind for kind, _ in chosen.keys() - usual.keys()} == {"ServiceMonitor", "NetworkPolicy"}
     assert chosen["ServiceMonitor", "sbridge"]["metadata"]["labels"]["release"] == "prometheus"
+    (container,) = chosen["Deployment", "sbridge"]["spec"]["template"]["spec"]["containers"]
+    assert container["envFrom"] == [{"secretRef": {"name": "passwords"}}]
     assert ("CronJob", "sbridge-tls") in usual
     assert "sbridge-tls" not in json.dumps(list(chosen.values()))
 
