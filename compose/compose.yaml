@@ -5,6 +5,7 @@ x-daemon: &daemon
   image: sbridge-slurm:compose
   pull_policy: never
   init: true
+  logging: {driver: local}  # which rotates: slurmrestd logs every request
 
 x-healthcheck: &healthcheck
   interval: 2s

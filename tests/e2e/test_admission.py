@@ -8,7 +8,7 @@ import pytest
 
 from bridge.lab.certificates import self_signed
 from bridge.lab.kube_api import ApiError
-from tests.support import sweep
+from tests.support import roles, sweep
 from tests.support.objects import batch_job, pod
 from tests.support.waiting import eventually
 
@@ -193,6 +193,7 @@ def test_other_nodes_are_free_until_they_are_managed(cluster, tenant):
 
 
 def test_system_pods_and_the_bridges_own_reach_managed_nodes(cluster, tenant):
+    roles.allow_spod(cluster, cluster.namespace)
     template = pod("t", labels={"app": "agent"}, restartPolicy="Always", tolerations=TOLERATE_ALL)
     template["spec"]["nodeSelector"] = {"kubernetes.io/hostname": "sim1"}
     daemon_set = batch_job("agent", template, selector={"matchLabels": {"app": "agent"}})

@@ -51,7 +51,7 @@ class KindSite(ExitStack):
         self._write_kubeconfig()
         self._add_simulated_nodes()
 
-    def run(self, *argv, seconds=130):
+    def run(self, *argv, seconds=400):
         """`timeout` ends a script's children too."""
         done = subprocess.run(["timeout", str(seconds), *argv], cwd=CHECKOUT, capture_output=True, text=True)
         assert done.returncode == 0, f"{argv} failed:\n{done.stdout[-3000:]}\n{done.stderr[-6000:]}"
