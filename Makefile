@@ -6,10 +6,10 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PYTEST := $(BIN)/python -m pytest -q
 
-.PHONY: test bench demo lint unit cluster-tests crds lock
+.PHONY: test bench demo lint unit cluster-tests kind-tests crds lock
 .NOTPARALLEL:
 
-test: lint unit cluster-tests
+test: lint unit cluster-tests kind-tests
 
 demo: $(INSTALLED)
 	$(BIN)/sbridge demo
@@ -26,6 +26,9 @@ unit: $(INSTALLED)
 cluster-tests: $(INSTALLED)
 	$(PYTEST) --slurm 26.05 --durations 10 --ignore tests/unit tests
 	$(PYTEST) --slurm 24.11 --durations 10 $(wildcard tests/e2e tests/slurm) tests/lab/test_cluster.py
+
+kind-tests: $(INSTALLED)
+	$(PYTEST) --durations 5 tests/kind
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)
