@@ -7,7 +7,7 @@ reads well in `sacct` and a shell script can match it. Readers skip words they d
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 from urllib.parse import quote, unquote
@@ -48,6 +48,7 @@ class Tag:
     members: int
     shape: str  # a digest of the members' sizes and options
     anchor: str  # the start of one member's uid, which tells this attempt from the next
+    scheduler: str = names.SCHEDULER  # that its pods name
 
     def words(self) -> dict[str, object]:
         return {
@@ -58,6 +59,7 @@ class Tag:
             "members": self.members,
             "shape": self.shape,
             "anchor": self.anchor,
+            "scheduler": None if self.scheduler == names.SCHEDULER else self.scheduler,
         }
 
     def __str__(self) -> str:
@@ -72,6 +74,7 @@ class Tag:
             tag = cls(words["cluster"], words["queue"], gang, members, words["shape"], words["anchor"])
         except (KeyError, ValueError):
             return None
+        tag = replace(tag, scheduler=words.get("scheduler", tag.scheduler))
         return tag if 0 <= members < _MOST_SEATS else None
 
 

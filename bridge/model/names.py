@@ -1,5 +1,6 @@
 """The public names of annotations, labels and taints."""
 
+SCHEDULER = "sbridge"
 GROUP = "sbridge.dev"
 PREFIX = f"{GROUP}/"
 

@@ -28,7 +28,7 @@ class Pod:
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     owner: Ref | None = None  # its controller
-    scheduler: str = ""
+    scheduler: str = names.SCHEDULER
     service_account: str = "default"
     group_ref: Mapping[str, str] | None = None  # spec.schedulingGroup or spec.workloadRef
     demand: Demand = field(default_factory=Demand)

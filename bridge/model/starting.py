@@ -138,8 +138,8 @@ def _tag(gang: Gang, seats: Sequence[Seat], contract: Contract, world: World) ->
         sorted(Counter(seat.demand.requests for seat in seats).items()),
     )
     shape = blake2b(repr(asked).encode(), digest_size=4).hexdigest()
-    anchor = next(anchor_of(seat.member.pod) for seat in seats if seat.member)
-    return Tag(world.cluster, granted.queue, gang.key, len(seats), shape, anchor)
+    first = next(seat.member.pod for seat in seats if seat.member)
+    return Tag(world.cluster, granted.queue, gang.key, len(seats), shape, anchor_of(first), first.scheduler)
 
 
 def _submit(

@@ -28,7 +28,6 @@ from bridge.settings import Settings
 log = structlog.get_logger()
 
 _INTENT = ("uid", "generation", "labels", "annotations", "ownerReferences", "deletionTimestamp")
-_OWN_SCHEDULER = "sbridge"
 _ANY_QUEUE, _ANY_SUPPLY = "queues", "volumes and devices"
 
 
@@ -145,7 +144,7 @@ class Roster:
         if pod.scheduler not in self._settings.scheduler_names:
             return False
         # Under a borrowed name, a bound pod may be the work of the scheduler that had the name before.
-        return not pod.node or pod.scheduler == _OWN_SCHEDULER or names.STAMP in pod.annotations
+        return not pod.node or pod.scheduler == names.SCHEDULER or names.STAMP in pod.annotations
 
     def _on_pod(self, _key: Key, old: Pod | None, new: Pod | None) -> None:
         entry = self._entries.get((old or new).uid)  # type: ignore[union-attr]

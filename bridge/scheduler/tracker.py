@@ -26,7 +26,7 @@ _POLL_SHARE = 0.25  # the most of its time that Slurm should spend answering pol
 class Tracker:
     """Listeners get the old job and the new one, ours or not, with None for one that is new or gone."""
 
-    def __init__(self, slurm: Slurm, cluster: str, queues: Queues) -> None:
+    def __init__(self, slurm: Slurm, cluster: str, queues: Queues, schedulers: Collection[str]) -> None:
         self.own: dict[int, Job] = {}
         self.others: dict[int, Job] = {}
         self.unread: dict[int, None] = {}  # others' jobs that are new or have changed, in that order
@@ -36,6 +36,7 @@ class Tracker:
         self.on_change: Callable[[GangKey], None] = lambda _: None
         self.on_error_change: Callable[[], None] = lambda: None
         self._slurm, self._cluster, self._queues = slurm, cluster, queues
+        self._schedulers = schedulers
         self._by_family: dict[GangKey, set[int]] = {}
         self._states: Mapping[int, str] = {}
         self._unpolled: set[int] = set()  # read, but not yet seen in a poll
@@ -182,7 +183,9 @@ class Tracker:
                 tag = known.mark
             if tag and tag != job.tag:
                 job = replace(job, tag=tag)  # its user, or a site's plugin, has edited the comment
-            if job.mark and (tag or is_ours(job, self._cluster, self._queues)):
+            # Under another scheduler name its pods are out of sight, and it would pass for an orphan.
+            in_sight = job.mark and job.mark.scheduler in self._schedulers
+            if job.mark and in_sight and (tag or is_ours(job, self._cluster, self._queues)):
                 self.own[job_id] = job
                 self._by_family.setdefault(family_of(job.mark.gang), set()).add(job_id)
             else:

@@ -77,7 +77,7 @@ class View:
             room.update_node(None, node)
         cache.nodes.listeners.append(lambda _, old, new: room.update_node(old, new))
         inventory.listeners.append(lambda: room.update_slurm_nodes(inventory.nodes))
-        tracker = Tracker(slurm, cluster, cache.queues_by_name)
+        tracker = Tracker(slurm, cluster, cache.queues_by_name, settings.scheduler_names)
         tracker.adopt(jobs, listed_at)
         claims = Claims(slurm, tracker, room, settings.vanish_limit if brake else None)
         roster = Roster(cache, room, settings)

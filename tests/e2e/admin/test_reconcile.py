@@ -117,3 +117,12 @@ def test_applying_beside_a_busy_service_gives_no_gang_a_second_job(cluster, brid
 def test_a_refused_credential_is_an_error_and_not_an_empty_queue(cluster, cli, tmp_path):
     (key := tmp_path / "key").write_bytes(secrets.token_bytes(32))
     assert "token" in cli.error("reconcile", "--apply", SBRIDGE_SLURM_JWT_KEY_FILE=key)
+
+
+@pytest.mark.one_release
+def test_gangs_under_a_scheduler_name_that_the_shell_lacks_are_no_orphans(cluster, bridge):
+    bridge.restart(SBRIDGE_SCHEDULER_NAMES="sbridge,borrowed")
+    cluster.create(pod("guest", cluster.queue(), schedulerName="borrowed"))
+    cluster.wait_for_phase("Running", "guest")
+    assert bridge.cli("reconcile", "--apply").returncode == 0
+    assert [job.state for job in cluster.jobs()] == ["RUNNING"]
