@@ -40,7 +40,7 @@ def needs_nodes(request: JobRequest) -> bool:
     return any(part.tasks > 1 and part.max_per_node != 1 for part in request.parts)
 
 
-def _packing(part: Part, nodes: Sequence[SlurmNode], whole_nodes: bool) -> Json:
+def _packing(part: Part, nodes: Sequence[SlurmNode], *, count_nodes: bool) -> Json:
     """Tasks and their memory.
 
     Memory per CPU lets Slurm pack tasks freely. But it is taken for every CPU that the job gets,
@@ -57,7 +57,7 @@ def _packing(part: Part, nodes: Sequence[SlurmNode], whole_nodes: bool) -> Json:
         for (size, threads), count in kinds.items()
     )
     too_big = sum(fit * count for fit, count in fits) < part.tasks  # Slurm will say so, whatever the form
-    if 1 < most == room and not whole_nodes and (seats >= part.tasks or too_big):
+    if 1 < most == room and not count_nodes and (seats >= part.tasks or too_big):
         return {"tasks": part.tasks, "memory_per_cpu": per_cpu}
 
     # Slurm reads tasks per node as exact, and never starts GPU tasks that do not fill the last node.
@@ -100,7 +100,8 @@ def _component(request: JobRequest, part: Part, nodes: Sequence[SlurmNode], sett
         "mcs_label": settings.slurm_mcs_label if by_label else None,
         "requeue": False,
         "current_working_directory": "/",
-        **_packing(part, nodes, whole_nodes),
+        # Slurm ignores a segment size unless it is told the number of nodes.
+        **_packing(part, nodes, count_nodes=whole_nodes or bool(request.segment)),
     }
     component["minimum_cpus"] = component["tasks"] * component["cpus_per_task"]
     if request.external:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import POD_GROUP, consistently, eventually, gang, pod, pod_group
+from tests.support import POD_GROUP, consistently, eventually, gang, on_nodes, pod, pod_group
 
 pytestmark = pytest.mark.usefixtures("bridge")
 
@@ -72,3 +72,30 @@ def test_raising_the_minimum_replaces_the_queued_job(cluster):
     cluster.create(pods[3])
     cluster.wait_for_phase("Running", "grow", count=4)
     assert len({cluster.job_id(name) for name in cluster.pods("grow")}) == 1
+
+
+@pytest.mark.external
+@pytest.mark.parametrize(
+    ("plugin", "layout", "option"),
+    [
+        ("block", "BlockName=a Nodes=sim[1-2]\nBlockName=b Nodes=sim[3-4]\nBlockSizes=2,4\n", {"segment": 2}),
+        (
+            "tree",
+            "SwitchName=a Nodes=sim[1-2]\nSwitchName=b Nodes=sim[3-4]\nSwitchName=top Switches=a,b\n",
+            {"switches": 1},
+        ),
+    ],
+    ids=["segment", "switches"],
+)
+def test_a_gang_waits_for_neighbouring_nodes_when_it_asks_to(cluster, lab, bridge, plugin, layout, option):
+    lab.put("/etc/slurm/topology.conf", layout)
+    lab.add_slurm_conf(f"TopologyPlugin=topology/{plugin}", restart=True)
+    bridge.wait_until_ready()
+    queue = cluster.queue()
+    cluster.create([pod(f"on-{node}", queue, gpus=8, affinity=on_nodes(node)) for node in ("sim2", "sim3")])
+    cluster.wait_for_phase("Running", "on-", count=2)
+    cluster.create(gang("near", 4, queue, gpus=4, options=option))
+    cluster.wait_for_message("near-0", "is pending: ")
+    cluster.end_pod("on-sim3")
+    cluster.wait_for_phase("Running", "near", count=4)
+    assert [cluster.node_of(f"near-{rank}") for rank in range(4)] == ["sim3", "sim3", "sim4", "sim4"]
