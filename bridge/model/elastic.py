@@ -68,9 +68,11 @@ def _surplus(gang: Gang, jobs: Sequence[Job], room: Room) -> list[Member]:
     if not attempt or attempt.over or not attempt.goes_on(len(waiting)):
         return []
     vacant = attempt.record.tag.members - len(attempt.live)
-    if attempt.job.state is JobState.UNKNOWN or not isinstance(gang.contract, Contract):
+    if attempt.job.state is JobState.UNKNOWN:
+        return []  # its seats are unknown too, and these may be replacements
+    if not isinstance(gang.contract, Contract):
         return waiting[max(vacant, 0) :]
-    if gang.contract.grant.user != attempt.job.user:
+    if attempt.job.user not in (gang.contract.grant.user, ""):  # empty if slurmrestd's host lacks the user
         return waiting
     taken = ((room.slurm_name(pod.node or ""), charge(pod.demand.requests)) for pod in attempt.live)
     left = spare(attempt.job, taken)

@@ -202,3 +202,13 @@ def test_members_beyond_the_minimum_wait_for_the_core_and_then_stand_alone():
 
     (kept, _), *extras = split(gang([core[0], members[2]], 2), [(KEY, job)], world(core[0]).room)
     assert ([member.pod.name for member in kept.waiting], extras) == (["p2"], [])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"state": JobState.UNKNOWN, "tag": None, "record": None}, {"user": ""}],
+    ids=["unknown", "no-user"],
+)
+def test_a_replacement_is_not_taken_for_an_elastic_member_when_slurm_says_little(change):
+    (first, _), job = started(pods(2))
+    assert len(split(gang([first, pod("new")]), [(KEY, replace(job, **change))], world(first).room)) == 1
