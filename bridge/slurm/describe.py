@@ -100,8 +100,8 @@ def _component(request: JobRequest, part: Part, nodes: Sequence[SlurmNode], sett
         "mcs_label": settings.slurm_mcs_label if by_label else None,
         "requeue": False,
         "current_working_directory": "/",
-        # Slurm ignores a segment size unless it is told the number of nodes.
-        **_packing(part, nodes, count_nodes=whole_nodes or bool(request.segment)),
+        # Slurm plans for segments and switches only when it is told the number of nodes.
+        **_packing(part, nodes, count_nodes=whole_nodes or bool(request.segment or request.switches)),
     }
     component["minimum_cpus"] = component["tasks"] * component["cpus_per_task"]
     if request.external:
