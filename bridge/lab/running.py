@@ -7,6 +7,7 @@ import shlex
 import signal
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -23,6 +24,7 @@ BIN = RUN / "bin"
 JWT_KEY = RUN / "jwt.key"
 LOGIN = "/usr/local/bin/lab-login"
 SLURM_CONF = "/etc/slurm/slurm.conf"
+_STOP_SECONDS = 10  # then SIGKILL, as init would: a Slurm 24.11 daemon can hang on its way out
 _ORIGINALS = RUN / "originals.json"
 _ALTERED = RUN / "altered"
 
@@ -128,6 +130,10 @@ class Lab:
         for name in names:
             self._signal(name, signal_number)
             self._signal(name, signal.SIGCONT)
+        with suppress(LabError):
+            wait_for("a clean stop", lambda: not any(map(self.is_running, names)), _STOP_SECONDS)
+        for name in filter(self.is_running, names):
+            self._signal(name, signal.SIGKILL)
         wait_for(f"{', '.join(names)} to stop", lambda: not any(map(self.is_running, names)))
 
     def kill(self, *names: str) -> None:
