@@ -82,7 +82,8 @@ class Store(Generic[T]):
 
     def put(self, body: Json) -> None:
         """Take the reply to a write, so that the next decision sees it even if the watch lags."""
-        if _version_of(body) > self._version:
+        # The reply to a deletion is no object if another deletion overtook it.
+        if "resourceVersion" in body["metadata"] and _version_of(body) > self._version:
             self._update(body)
 
     def amend(self, key: Key, change: Callable[[T], T]) -> None:
