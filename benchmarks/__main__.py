@@ -37,7 +37,7 @@ def measure(trial, contender, patience=PATIENCE, **arguments):
             try:
                 return await getattr(trials, trial)(place, load, **arguments)
             except TimeoutError:
-                if not contender.command:
+                if not contender.command or trial not in ("singles", "gangs"):
                     raise
                 return {trial: patience, f"{trial}_unfinished": len(load.bound) - 1}
 
@@ -68,7 +68,7 @@ def main():
         for contender in [SBRIDGE, *others]:
             figures[contender.name] |= measure(trial, contender)
         for rival in rivals if trial in AGAINST_RIVAL else ():
-            enough = max(RIVAL_FACTOR * figures[SBRIDGE.name].get(trial, 0), 60)
+            enough = max(RIVAL_FACTOR * figures[SBRIDGE.name].get(trial, 0), 45)
             figures[rival.name] |= measure(trial, rival, enough)
     if arguments.json:
         arguments.json.write_text(json.dumps(figures, indent=2))

@@ -55,7 +55,10 @@ async def latency(arena, load):
         fill = f"seq 5001 | xargs -P 4 -I % {sbatch}"
         await asyncio.to_thread(arena.lab.slurm, "sh", "-c", fill, user="bob")
         await asyncio.sleep(5)
-        figures["latency_queued"] = await _latency(arena, load, "queued")
+        try:
+            figures["latency_queued"] = await _latency(arena, load, "queued")
+        except TimeoutError:
+            figures |= {"latency_queued": load.patience, "latency_queued_unfinished": 0}
     return figures
 
 
@@ -69,7 +72,7 @@ async def large_gang(arena, load, size=512):
 async def _slurm_shell(arena):
     """Runs a command, with no time spent on entering the lab, and returns the moment it was sent."""
     shell = await asyncio.create_subprocess_exec(
-        *arena.lab.login("alice"), "sh", stdin=asyncio.subprocess.PIPE
+        *arena.lab.login("root"), "sh", stdin=asyncio.subprocess.PIPE
     )
     await asyncio.sleep(0.3)
 
@@ -114,7 +117,7 @@ async def stopping(arena, load):
         async def preempt(job):
             # salloc is scheduled, and so preempts, at once; sbatch would wait for Slurm's next pass.
             where = ["--partition=hybrid", f"--nodelist={job.nodes[0]}", "--exclusive"]
-            return run("salloc", "--quiet", "--qos=high", *where, "true")
+            return run("runuser", "-u", "alice", "--", "salloc", "--quiet", "--qos=high", *where, "true")
 
         figures = {"cancel": await _time_to_stop(arena, load, "cancelled", cancel)}
         if arena.bridge:
