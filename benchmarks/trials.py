@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shlex
+import sys
 import time
 from contextlib import asynccontextmanager
 from itertools import takewhile
@@ -216,4 +217,5 @@ async def soak(arena, load, pods=100_000, at_once=2000):
         await load.run(_gangs(arena, at_once // 50, f"turn{turn}", size=50))
         await load.remove_all()
         sizes.append(round(peak_megabytes(arena.bridge.pid)))
-    return {"soak_memory": sizes[-1], "soak_memory_early": sizes[len(sizes) // 5], "soak_rounds": sizes}
+        print(f"after {(turn + 1) * at_once} pods: {sizes[-1]} MB", file=sys.stderr, flush=True)
+    return {"soak_memory": sizes[-1], "soak_memory_early": sizes[len(sizes) // 5]}
