@@ -24,7 +24,7 @@ def test_a_launcher_rides_with_workers_that_fill_the_cluster(cluster):
     (job,) = cluster.jobs()
     assert job.tres["gres/gpu"] == "32"
     assert [cluster.node_of(f"worker-{rank}") for rank in range(4)] == job.nodes
-    assert cluster.show("job", job.id)["Scheduler"] != "Backfill"
+    assert "HetJobId" not in cluster.show("job", job.id)  # which only a backfill cycle could start
 
 
 @pytest.mark.one_release
