@@ -16,8 +16,8 @@ grant all on slurm_acct_db.* to slurm;
 
 # Run as root wherever a Slurm daemon runs. The GPUs are device files and nothing more.
 PREPARE_SH = """\
-useradd --uid 61001 --create-home --key HOME_MODE=755 --shell /bin/bash alice
-useradd --uid 61002 --create-home --key HOME_MODE=755 --shell /bin/bash bob
+useradd --uid 61001 --create-home --key HOME_MODE=0755 --shell /bin/bash alice
+useradd --uid 61002 --create-home --key HOME_MODE=0755 --shell /bin/bash bob
 useradd --uid 61003 --no-create-home --shell /bin/bash carol
 useradd --uid 61000 --no-create-home slurmrestd 2>/dev/null || id slurmrestd
 install -d -o munge /run/munge
