@@ -49,7 +49,9 @@ def measure(trial, contender, patience=PATIENCE, **arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trials", nargs="*", metavar="TRIAL", help=f"of {', '.join(TRIALS)}; by default all")
+    parser.add_argument(
+        "trials", nargs="*", metavar="TRIAL", help=f"of {', '.join(TRIALS)}; by default all but soak"
+    )
     parser.add_argument("--alone", action="store_true", help="leave out the yardsticks")
     parser.add_argument("--rival", nargs=2, metavar=("SCHEDULER", "COMMAND"), help=Contender.__doc__)
     parser.add_argument("--rival-annotation", action="append", default=[], metavar="KEY=VALUE")
@@ -63,7 +65,7 @@ def main():
         rivals = [Contender("rival", arguments.rival[0], annotations, arguments.rival[1])]
 
     figures = defaultdict(dict)
-    for trial in arguments.trials or TRIALS:
+    for trial in arguments.trials or [name for name in TRIALS if name != "soak"]:
         others = [] if arguments.alone else TRIALS[trial]
         for contender in [SBRIDGE, *others]:
             figures[contender.name] |= measure(trial, contender)
