@@ -1,13 +1,14 @@
 """Who may use which queue. Admission and the scheduler both ask here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from bridge.model import names
 from bridge.model.errors import InvalidQueue, Refusal
 from bridge.model.job import Job
 from bridge.model.marks import StepMark
-from bridge.model.options import Options
+from bridge.model.options import Options, parse_options
 from bridge.model.queue import QueueSpec
 from bridge.model.spod import gang_prefix
 
@@ -55,6 +56,18 @@ def grant(
         others = f"it allows {', '.join(allowed)}" if allowed else "it has no allowedQos"
         raise Refusal(f"SlurmQueue {name} does not allow the QoS {options.qos}; {others}")
     return Grant(name, spec, user, options.qos or spec.qos)
+
+
+def granted_to_all(queues: Queues, slurm_user: str) -> Iterator[tuple[str, str]]:
+    """Each namespace with each queue that any of its pods gets, if it asks for nothing else."""
+    for name, spec in queues.items():
+        if isinstance(spec, QueueSpec):
+            accounts = {"", *(mapped.name for mapped in spec.service_accounts)}  # one that is not mapped too
+            for namespace in spec.namespaces:
+                with suppress(Refusal):
+                    for account in accounts:
+                        grant(parse_options({"queue": name}), namespace, account, queues, slurm_user)
+                    yield namespace, name
 
 
 def is_ours(job: Job, cluster: str, queues: Queues) -> bool:

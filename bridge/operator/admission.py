@@ -19,6 +19,7 @@ from bridge.operator import policies
 from bridge.operator.certificate import Certificate
 from bridge.operator.webhook import Webhook
 from bridge.settings import Settings
+from bridge.waiting import wait_at_most
 
 log = structlog.get_logger()
 
@@ -43,7 +44,9 @@ class Admission:
         self._installed = False
         self._certificate_error = ""
         self._rewrite_at = 0.0
+        self._queues_changed = asyncio.Event()
         cache.nodes.listeners.append(self._on_node)
+        cache.queues.listeners.append(self._on_queue)
 
     @property
     def ready(self) -> bool:
@@ -98,10 +101,16 @@ class Admission:
         if before != after:
             self._rewrite_at = 0
 
+    def _on_queue(self, *_change: object) -> None:
+        self._rewrite_at = 0
+        self._queues_changed.set()
+
     async def _keep_installed(self) -> None:
         failures, authority = 0, b""
         while True:
-            await asyncio.sleep(backoff(failures, first=1, longest=30) if failures else _LOOK_INTERVAL)
+            pause = backoff(failures, first=1, longest=30) if failures else _LOOK_INTERVAL
+            await wait_at_most(self._queues_changed, pause)
+            self._queues_changed.clear()
             if not self._webhook.listening.is_set():
                 continue
             self._reload_certificate()
@@ -129,9 +138,10 @@ class Admission:
             _WHO_AM_I.path(), {"apiVersion": _WHO_AM_I.api_version, "kind": "SelfSubjectReview"}
         )
         owners = await self._owners()
+        granted = access.granted_to_all(self._cache.queues_by_name, self._settings.slurm_user)
         for body in (
             *policies.guard(self._settings, me["status"]["userInfo"]["username"], self._cache.nodes.values()),
-            policies.webhook_configuration(self._settings, self.certificate.authority),
+            policies.webhook_configuration(self._settings, self.certificate.authority, granted),
         ):
             body["metadata"]["ownerReferences"] = owners
             endpoint = Endpoint(policies.API_VERSION, policies.PLURALS[body["kind"]])

@@ -9,6 +9,7 @@ from bridge.model import names
 from bridge.model.demand import HOSTNAME_LABEL
 from bridge.model.errors import Refusal
 from bridge.model.node import Node
+from bridge.model.options import SLINKY_PREFIX
 from bridge.settings import Settings
 
 API_VERSION = "admissionregistration.k8s.io/v1"
@@ -29,7 +30,8 @@ _MEMBERSHIP = [
     "pod-group-name",
     "kueue.x-k8s.io/pod-group-name",
 ]
-_NAMES_PER_LIST = 300  # an expression holds 100,000 characters, and a name up to 253
+_NAMES_PER_LIST = 300  # an expression holds 100,000 characters, and a name with its namespace 317
+_MARKS = [names.STAMP, names.SPOD_STEP]
 
 
 def _cel(value: object) -> str:
@@ -61,10 +63,16 @@ def webhook_address(settings: Settings) -> Json:
     raise Refusal("with a certificate, set either SBRIDGE_ADMISSION_URL or SBRIDGE_ADMISSION_SERVICE")
 
 
-def webhook_configuration(settings: Settings, authority: bytes) -> Json:
+def webhook_configuration(settings: Settings, authority: bytes, granted: Iterable[tuple[str, str]]) -> Json:
+    """A pod that names the bridge and only a queue that `granted` pairs with its namespace needs no call."""
     named = f"object.spec.schedulerName in {_cel(settings.scheduler_names)}"
-    annotated = f"""object.metadata.?annotations.orValue({{}}).exists(key,
-        key.startsWith({_cel(names.PREFIX)}) && !(key in {_cel(_WRITTEN_BY_BRIDGE)}))"""
+    annotations = "object.metadata.?annotations.orValue({})"
+    option = f"key.startsWith({_cel(names.PREFIX)}) && !(key in {_cel(_WRITTEN_BY_BRIDGE)})"
+    annotated = f"{annotations}.exists(key, {option})"
+    pairs = sorted(map("/".join, granted))[:_NAMES_PER_LIST]
+    unchecked = f"""{annotations}.exists(key, key == {_cel(names.QUEUE)}
+        ? !(request.namespace + '/' + object.metadata.annotations[key] in {_cel(pairs)})
+        : key.startsWith({_cel(SLINKY_PREFIX)}) || ({option}))"""
 
     def webhook(name: str, ours: str, on_failure: str) -> Json:
         return {
@@ -80,7 +88,10 @@ def webhook_configuration(settings: Settings, authority: bytes) -> Json:
 
     # While the bridge is down, a pod that names it can wait for it; any other would go to the wrong
     # scheduler. In this order, no pod is sent to both.
-    webhooks = [webhook("named", named, "Ignore"), webhook("annotated", f"!({named}) && {annotated}", "Fail")]
+    webhooks = [
+        webhook("named", f"{named} && {unchecked}", "Ignore"),
+        webhook("annotated", f"!({named}) && {annotated}", "Fail"),
+    ]
     return _object("MutatingWebhookConfiguration", settings, webhooks=webhooks)
 
 
@@ -158,7 +169,7 @@ def _validations(settings: Settings) -> list[Json]:
             f"only the bridge writes the annotation {mark}": f"""variables.creating
                 ? !object.metadata.?annotations[?{_cel(mark)}].hasValue()
                 : {_unchanged([mark], "annotations")}"""
-            for mark in (names.STAMP, names.SPOD_STEP)
+            for mark in _MARKS
         },
         "a pod that has a Slurm allocation cannot change its gang, its queue or its job id": f"""
             !variables.stamped || {_unchanged([*_MEMBERSHIP, names.JOB_ID], "labels", "annotations")}""",
@@ -171,6 +182,16 @@ def _validations(settings: Settings) -> list[Json]:
     ]
 
 
+def _is_plain() -> str:
+    """The commonest writes, which break no rule above. Evaluating the rules copies the pod three times."""
+    return f"""request.operation == 'CREATE'
+        ? request.kind.kind == 'Pod' && !has(dyn(object).spec.nodeName) && !{_tolerates("dyn(object)")}
+            && !{_cel(_MARKS)}.exists(mark, object.metadata.?annotations[?mark].hasValue())
+        : request.?subResource.orValue('') == 'status'
+            && object.metadata.?labels == oldObject.metadata.?labels
+            && object.metadata.?annotations == oldObject.metadata.?annotations"""
+
+
 def guard(settings: Settings, bridge_user: str, nodes: Iterable[Node]) -> list[Json]:
     """A policy, and its binding, that keep tenants from getting round Slurm. It needs no running bridge."""
     rules = [
@@ -180,7 +201,9 @@ def guard(settings: Settings, bridge_user: str, nodes: Iterable[Node]) -> list[J
     policy = {
         "failurePolicy": "Fail",
         "matchConstraints": {"resourceRules": rules},
-        "matchConditions": _named(others=f"request.userInfo.username != {_cel(bridge_user)}"),
+        "matchConditions": _named(
+            others=f"request.userInfo.username != {_cel(bridge_user)}", unusual=f"!({_is_plain()})"
+        ),
         "variables": _variables(settings, [node for node in nodes if node.managed]),
         "validations": _validations(settings),
     }

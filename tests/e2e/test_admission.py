@@ -1,6 +1,7 @@
 """The webhook and the guard, as the API server applies them."""
 
 import base64
+import re
 import socket
 import ssl
 
@@ -128,6 +129,33 @@ def test_a_new_queue_can_be_used_at_once(cluster, tenant):
     assert [tenant.creating(annotated("p", cluster.queue())) for _ in range(10)] == [""] * 10
 
 
+def calls_webhook(tenant, body):
+    def calls():
+        metrics = tenant.cluster.kubectl("get", "--raw=/metrics")
+        return sum(
+            map(int, re.findall(r"^apiserver_admission_webhook_request_total.* (\d+)$", metrics, re.M))
+        )
+
+    before = calls()
+    assert tenant.creating(body) == ""
+    return calls() > before
+
+
+def test_the_webhook_is_not_called_for_what_it_would_surely_admit(cluster, tenant):
+    queue = cluster.queue()
+    eventually(lambda: calls_webhook(tenant, pod("p", queue)), False)
+    assert not calls_webhook(tenant, pod("p", schedulerName="sbridge"))
+    assert calls_webhook(tenant, pod("p", queue, options={"time-limit": "1h"}))
+    slinky = {"slurmjob.slinky.slurm.net/qos": "high"}
+    assert "does not allow the QoS high" in tenant.creating(pod("p", queue, annotations=slinky))
+    path = cluster.path("Pod", None, cluster.new_namespace())
+    with pytest.raises(ApiError, match="may not use SlurmQueue"):
+        cluster.request("POST", path, pod("p", queue))
+
+    cluster.patch("SlurmQueue", queue, {"spec": {"namespaces": ["elsewhere"]}})
+    eventually(lambda: "may not use SlurmQueue" in tenant.creating(pod("p", queue)))
+
+
 def test_a_tenant_cannot_get_round_slurm(cluster, tenant):
     queue = cluster.queue()
     daemon = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "1", "controller": True}
@@ -143,6 +171,7 @@ def test_a_tenant_cannot_get_round_slurm(cluster, tenant):
         (pod("p", tolerations=TOLERATE_ALL, affinity=affinity(kept_off, anywhere)), "a toleration"),
         (pod("p", tolerations=TOLERATE_ALL, nodeSelector={"kubernetes.io/hostname": "sim1"}), "a toleration"),
         (pod("p", queue, annotations={STAMP: "sbridge=1"}), "only the bridge writes"),
+        (pod("p", queue, annotations={"spod.sbridge.dev/step": "sbridge=1"}), "only the bridge writes"),
     ]:
         assert cause in tenant.creating(body), body
 
