@@ -10,10 +10,10 @@ from bridge.kube.kinds import EVENTS
 from bridge.kube.pod_writes import now_text
 from bridge.model.errors import BridgeError
 from bridge.model.pod import Pod, Ref
+from bridge.waiting import wait_for_lull
 
 _BACKLOG = 20_000
 _BATCH = 4
-_LULL = 0.1
 _LONGEST_DELAY = 20
 
 
@@ -36,9 +36,7 @@ class Events:
             patience = time.monotonic() + _LONGEST_DELAY
             while self._backlog:
                 await self._write_batch()
-                while self._added.is_set() and time.monotonic() < patience:  # a burst is under way
-                    self._added.clear()
-                    await asyncio.sleep(_LULL)
+                await wait_for_lull(self._added, until=patience)
 
     async def flush(self) -> None:
         while self._backlog:

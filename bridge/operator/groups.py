@@ -1,8 +1,9 @@
-"""Writes each group's status where its owner looks for it. Nothing here is on the path to binding."""
+"""Writes each group's status where its owner looks for it: in a lull, or at once if its pods wait for it."""
 
 import asyncio
 import time
 from collections import Counter
+from contextlib import suppress
 
 import structlog
 
@@ -15,14 +16,17 @@ from bridge.kube.dialects.registry import GROUPS
 from bridge.kube.kinds import Json, Kind
 from bridge.kube.store import Key
 from bridge.model.access import usable
-from bridge.model.errors import BridgeError
+from bridge.model.errors import BridgeError, Refusal
 from bridge.model.marks import GangKey
 from bridge.model.report import Report
 from bridge.scheduler.reports import Reports
+from bridge.scheduler.workqueue import WorkQueue
+from bridge.waiting import wait_for_lull
 
 log = structlog.get_logger()
 
 _DELAY = 0.5  # seconds for which changes gather
+_LONGEST_DELAY = 10  # during a burst
 _WRITERS = 2
 _DIALECTS = {dialect.kind: dialect for dialect in GROUPS if dialect.kind}
 
@@ -35,11 +39,12 @@ class GroupStatuses:
         self._changed_gangs: set[GangKey] = set()
         self._due: set[GroupKey] = set()
         self._wake = asyncio.Event()
+        self._holding_back: WorkQueue[GroupKey] = WorkQueue()
         self._group_of: dict[GangKey, GroupKey] = {}
         self._gangs_of: dict[GroupKey, set[GangKey]] = {}  # with elastic members, a group has several
         self._told: dict[GroupKey, tuple[str, Json | None, Progress]] = {}  # uid, spec and progress
         self._failures: Counter[GroupKey] = Counter()
-        self._resting: dict[GroupKey, asyncio.TimerHandle] = {}
+        self._resting: set[GroupKey] = set()
 
     async def run(self) -> None:
         self._reports.listeners.append(self._report_changed)
@@ -47,13 +52,16 @@ class GroupStatuses:
         self._cache.queues.listeners.append(self._look_at_all)
         self._changed_gangs.update(self._reports.items)
         self._look_at_all()
-        while True:
-            await self._wake.wait()
+        await asyncio.gather(self._write_in_lulls(), self._holding_back.run(self._try, _WRITERS))
+
+    async def _write_in_lulls(self) -> None:
+        while await self._wake.wait():
             await asyncio.sleep(_DELAY)
+            await wait_for_lull(self._wake, until=time.monotonic() + _LONGEST_DELAY)
             self._wake.clear()
             while self._changed_gangs:
                 self._file(self._changed_gangs.pop())
-            due, self._due = self._due - self._resting.keys(), set()
+            due, self._due = self._due, set()
             await asyncio.gather(*(self._work(due) for _ in range(_WRITERS)))
 
     def _report_changed(self, old: Report | None, new: Report | None) -> None:
@@ -77,6 +85,13 @@ class GroupStatuses:
     def _look_at(self, group: GroupKey) -> None:
         self._due.add(group)
         self._wake.set()
+        kind, key = group
+        store = self._cache.objects.stores.get(kind)
+        # Only its first status, so that a controller that writes another is not answered without pause.
+        if store and (body := store.get(*key)) and self._told.get(group, ("",))[0] != body["metadata"]["uid"]:
+            with suppress(Refusal), blaming(kind.kind, key[1]):
+                if _DIALECTS[kind].holds_pods_back(body):
+                    self._holding_back.add(group)
 
     def _file(self, gang: GangKey) -> None:
         if old := self._group_of.pop(gang, None):
@@ -92,19 +107,24 @@ class GroupStatuses:
 
     async def _work(self, due: set[GroupKey]) -> None:
         while due:
-            group = due.pop()
-            try:
-                await self._update(group)
-                del self._failures[group]
-            except BridgeError as error:
-                self._failures[group] += 1
-                if not (isinstance(error, ApiError) and error.status == 409):
-                    log.warning("group status not written", group="/".join(group[1]), error=str(error))
-                pause = backoff(self._failures[group], first=_DELAY, longest=120)
-                self._resting[group] = asyncio.get_running_loop().call_later(pause, self._retry, group)
+            await self._try(due.pop())
+
+    async def _try(self, group: GroupKey) -> None:
+        if group in self._resting:
+            return
+        try:
+            await self._update(group)
+            del self._failures[group]
+        except BridgeError as error:
+            self._failures[group] += 1
+            if not (isinstance(error, ApiError) and error.status == 409):
+                log.warning("group status not written", group="/".join(group[1]), error=str(error))
+            self._resting.add(group)
+            pause = backoff(self._failures[group], first=_DELAY, longest=120)
+            asyncio.get_running_loop().call_later(pause, self._retry, group)
 
     def _retry(self, group: GroupKey) -> None:
-        del self._resting[group]
+        self._resting.discard(group)
         self._look_at(group)
 
     async def _update(self, group: GroupKey) -> None:

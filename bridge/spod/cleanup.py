@@ -1,7 +1,7 @@
 """spod's pods end with their job. The service and `sbridge reconcile` both ask here."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from bridge.kube import pod_writes
@@ -13,6 +13,7 @@ from bridge.model.pod import Pod
 from bridge.model.room import Room
 from bridge.scheduler.view import View
 from bridge.spod.steps import Step
+from bridge.waiting import all_of
 
 _ACCOUNTING_PATIENCE = 5  # seconds; other jobs' pods wait meanwhile
 
@@ -103,13 +104,6 @@ async def stop_stray(kube: Kube, stray: Stray) -> None:
 
 async def stop_step(kube: Kube, step: Step) -> None:
     await all_of(_delete(kube, task.pod) for task in step.existing if task.pod.deadline is None)
-
-
-async def all_of(calls: Iterable[Awaitable[object]]) -> None:
-    """Let every call finish before the first failure is raised, so that none acts after the answer."""
-    for outcome in await asyncio.gather(*calls, return_exceptions=True):
-        if isinstance(outcome, BaseException):
-            raise outcome
 
 
 async def _delete(kube: Kube, pod: Pod) -> None:

@@ -13,6 +13,7 @@ from bridge.scheduler.view import View
 from bridge.spod import cleanup
 from bridge.spod.cleanup import Run
 from bridge.spod.steps import Steps
+from bridge.waiting import all_of
 
 log = structlog.get_logger()
 
@@ -65,7 +66,7 @@ class Keeper:
             ):
                 log.warning("stopping a step whose spod is silent", job=step.key.job_id, step=step.key.step)
                 abandoned.append(step)
-        await cleanup.all_of(cleanup.stop_step(self._view.kube, step) for step in abandoned)
+        await all_of(cleanup.stop_step(self._view.kube, step) for step in abandoned)
 
     async def _follow_parents(self) -> None:
         view = self._view
@@ -77,11 +78,11 @@ class Keeper:
         if not (due := self._due(marks)):
             return
         try:
-            await cleanup.all_of(self._read(run, marks[run]) for run in due)
+            await all_of(self._read(run, marks[run]) for run in due)
             strays = cleanup.strays_among(((t.pod, t.mark) for t in tasks), self._believed(), view.room)
             for why in {stray.why for stray in strays}:
                 log.info("stopping spod's pods", why=why)
-            await cleanup.all_of(cleanup.stop_stray(view.kube, stray) for stray in strays)
+            await all_of(cleanup.stop_stray(view.kube, stray) for stray in strays)
         except BridgeError:
             self._changed.update(job_id for job_id, _ in due)
             raise

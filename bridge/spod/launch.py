@@ -21,12 +21,13 @@ from bridge.model.resources import charge
 from bridge.model.size import Size
 from bridge.scheduler.view import View
 from bridge.spod import layout
-from bridge.spod.cleanup import all_of, stop_step
+from bridge.spod.cleanup import stop_step
 from bridge.spod.errors import Busy, Forbidden
 from bridge.spod.manifests import Blueprint
 from bridge.spod.request import StepRequest
 from bridge.spod.steps import StepKey, Steps
 from bridge.spod.template import Template, template_of
+from bridge.waiting import all_of
 
 
 class Launcher:

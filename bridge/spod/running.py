@@ -17,11 +17,11 @@ from bridge.model.errors import BridgeError, Refusal
 from bridge.model.report import Cause
 from bridge.scheduler.reports import Reports
 from bridge.scheduler.view import View
-from bridge.spod.cleanup import all_of
 from bridge.spod.errors import Missing
 from bridge.spod.manifests import ADDRESS_KEY, step_name
 from bridge.spod.steps import Step
 from bridge.spod.tasks import Task
+from bridge.waiting import all_of
 
 SIGNALS = ("HUP", "INT", "QUIT", "USR1", "USR2")  # TERM is sent by deleting the pod
 _LONGEST_WAIT = 10
