@@ -29,6 +29,7 @@ class Cause(StrEnum):
 class Wait:
     cause: Cause
     message: str
+    missing: int = 0  # members that must yet be created
 
 
 class Phase(StrEnum):

@@ -66,8 +66,8 @@ def whole_gang(gang: Gang, contract: Contract) -> list[Seat] | Wait:
     counted = max(gang.group.done, len(finished)) + len(elsewhere)
     needed = max(gang.group.minimum - counted, 1)
     later = awaited(gang)
-    if len(waiting) + later.total() < needed:
-        return _incomplete(gang, f"{len(waiting) + counted} of {gang.group.minimum} members exist")
+    if (missing := needed - len(waiting) - later.total()) > 0:
+        return _incomplete(gang, f"{len(waiting) + counted} of {gang.group.minimum} members exist", missing)
 
     seats = [seat_for(member, contract) for member in waiting]
     for stage in gang.group.stages:
@@ -90,12 +90,13 @@ def whole_gang(gang: Gang, contract: Contract) -> list[Seat] | Wait:
     return [seats[index] for index in sorted(chosen)]
 
 
-def _incomplete(gang: Gang, count: str) -> Wait:
+def _incomplete(gang: Gang, count: str, missing: int = 0) -> Wait:
     gated = sum(1 for member in gang.members if member.pod.gates and member.pod.live)
     return Wait(
         Cause.MEMBERS,
         f"waiting for members of {gang.key.name}: {count}"
         + (f", not counting {gated} gated" if gated else ""),
+        missing,
     )
 
 
