@@ -25,6 +25,7 @@ from bridge.scheduler.roster import Roster
 from bridge.scheduler.tracker import Tracker
 from bridge.settings import Settings
 from bridge.slurm.api import Slurm
+from bridge.waiting import all_of
 
 
 async def cluster_id(kube: Kube, settings: Settings) -> str:
@@ -64,11 +65,14 @@ class View:
 
         `listing` is a call of `slurm.jobs` that is already under way.
         """
-        site, cluster = await asyncio.gather(slurm.site(), cluster_id(kube, settings))
-        # Jobs before pods: a job's pods are older than it, so no job can be mistaken for an orphan.
+        site, cluster, earlier = await asyncio.gather(
+            slurm.site(), cluster_id(kube, settings), slurm.states()
+        )
         listed_at, inventory = time.monotonic(), Inventory(slurm)
-        jobs, _ = await asyncio.gather(listing or slurm.jobs(), inventory.load())
-        await cache.load()
+        reading = asyncio.ensure_future(listing or slurm.jobs())
+        await all_of([reading, inventory.load(), cache.load()])
+        # A job that is newer than the listing of pods would pass for an orphan. The next poll finds it.
+        jobs = [job for job in reading.result() if job.id in earlier or not job.mark]
 
         room = Room()
         room.held_devices, cache.devices.on_freed = cache.devices.held, lambda: room.on_change()
