@@ -1,7 +1,9 @@
 """Reading a period from Slurm's accounting, a piece at a time, since it has no paging."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
 from dataclasses import replace
 
 from msgspec import Struct
@@ -19,6 +21,7 @@ _ENDED = (
     "REQUEUED,RESIZING,REVOKED"
 )
 _ROWS_PER_PIECE = 1000
+_PIECES_AT_ONCE = 2  # nearly all the time is slurmrestd's, which gives each request one thread
 _LOOKUPS_PER_PIECE = 100
 _MOST_BYTES = 16 * 2**20  # about 7,000 rows
 _FIRST_WIDTH = 600
@@ -70,22 +73,46 @@ class Period:
             await asyncio.gather(*map(self._add_comments, piece))
             yield await self._runs_of(piece), 0
 
-        start, width, burst_before = since, _FIRST_WIDTH, 0
-        widest = max(_WIDEST, (until - since) // _MOST_EMPTY_PIECES)
-        while start <= until:
-            end = min(start + width - 1, until)
-            try:
-                rows = await self._select(_ENDED, start, end, _MOST_BYTES if end > start else None)
-            except TooLarge:
-                # Many small replies cost less than another that is too large.
-                width, burst_before = max((end - start + 1) // 32, 1), end
-                continue
-            # Slurm adds a second to some windows.
-            rows = [row for row in rows if row.time.end <= end and row.key not in unfinished]
-            yield await self._runs_of(rows), (end + 1 - since) / (until + 1 - since)
-            start = end + 1
-            most = width if start <= burst_before else min(width * 4, widest)
-            width = max(min(width * _ROWS_PER_PIECE // (len(rows) + 1), most), 1)
+        async with aclosing(self._ended()) as pieces:
+            async for rows, end in pieces:
+                # Slurm adds a second to some windows.
+                rows = [row for row in rows if row.time.end <= end and row.key not in unfinished]
+                yield await self._runs_of(rows), (end + 1 - since) / (until + 1 - since)
+
+    async def _ended(self) -> AsyncGenerator[tuple[list[_Row], int], None]:
+        """Each window's rows and its end, in order. The width of the windows follows what they hold."""
+        unasked, width, burst_before = self._since, _FIRST_WIDTH, 0
+        widest = max(_WIDEST, (self._until - self._since) // _MOST_EMPTY_PIECES)
+        asked: deque[tuple[int, int, asyncio.Task[list[_Row]]]] = deque()
+
+        async def withdraw() -> None:
+            tasks = [task for _, _, task in asked]
+            asked.clear()
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+        try:
+            while asked or unasked <= self._until:
+                while len(asked) < _PIECES_AT_ONCE and unasked <= self._until:
+                    end = min(unasked + width - 1, self._until)
+                    call = self._select(_ENDED, unasked, end, _MOST_BYTES if end > unasked else None)
+                    asked.append((unasked, end, asyncio.create_task(call)))
+                    unasked = end + 1
+                start, end, task = asked.popleft()
+                width = end - start + 1
+                try:
+                    rows = await task
+                except TooLarge:
+                    await withdraw()
+                    # Many small replies cost less than another that is too large.
+                    unasked, width, burst_before = start, max(width // 32, 1), end
+                    continue
+                yield rows, end
+                most = width if end < burst_before else min(width * 4, widest)
+                width = max(min(width * _ROWS_PER_PIECE // (len(rows) + 1), most), 1)
+        finally:
+            await withdraw()
 
     async def _add_comments(self, row: _Row) -> None:
         """Accounting gets a job's comments only at its end. The bridge's jobs all start in `/`."""
