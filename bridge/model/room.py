@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from bridge.model import names
 from bridge.model.demand import HOSTNAME_LABEL, Aversion, Demand, Requests, selects
@@ -19,6 +19,9 @@ from bridge.model.site import SlurmNode
 # Counted like a resource, so that a successor waits even for a dying pod that requested nothing.
 SLURM_CPUS = "Slurm CPUs"
 
+_MEMO_SIZE = 4096
+
+T = TypeVar("T")
 Usage = Mapping[str, int]
 
 
@@ -62,10 +65,8 @@ class Room:
         self.crowded: set[str] = set()  # where Slurm has handed out room that the kubelet lacked
         self.held_devices: Collection[DeviceId] = ()
         self.promised_devices: set[DeviceId] = set()  # to claims that are being written
-        self.memo: dict[
-            Hashable, Any
-        ] = {}  # emptied whenever nodes, or pods that Slurm does not count, change
         self.on_change: Callable[[], None] = lambda: None  # what fits where may have changed
+        self._memo: dict[Hashable, Any] = {}
         self._every_node: dict[str, Node] = {}
         self._pods: defaultdict[str, dict[str, Pod]] = defaultdict(dict)
         self._used: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -80,7 +81,7 @@ class Room:
             self._every_node[new.name] = new
             if new.managed:
                 self.nodes[new.slurm_name] = new
-        self.memo.clear()
+        self._memo.clear()
         self.on_change()
 
     def update_slurm_nodes(self, nodes: Mapping[str, SlurmNode]) -> None:
@@ -94,7 +95,7 @@ class Room:
             for node in nodes.values():
                 for partition in node.partitions:
                     self.partitions.setdefault(partition, []).append(node)
-            self.memo.clear()
+            self._memo.clear()
             self.on_change()
 
     def update_pod(self, old: Pod | None, new: Pod | None) -> None:
@@ -117,10 +118,19 @@ class Room:
                 del self._pods[pod.node], self._used[pod.node]
             if before != after and self.slurm_name(pod.node) in self.nodes:
                 if not pod.allocated:
-                    self.memo.clear()
+                    self._memo.clear()
                 self.on_change()
         if old and old.node and old.node not in self._pods:
             self.crowded.discard(self.slurm_name(old.node))
+
+    def remembered(self, key: Hashable, work_out: Callable[[], T]) -> T:
+        """Until nodes, or pods that Slurm does not count, change."""
+        if key not in self._memo:
+            if len(self._memo) >= _MEMO_SIZE:
+                self._memo.clear()
+            self._memo[key] = work_out()
+        answer: T = self._memo[key]
+        return answer
 
     def knows(self, node: str) -> bool:
         return node in self._every_node

@@ -13,15 +13,16 @@ from dataclasses import dataclass, replace
 
 from bridge.model.demand import Demand, Requests
 from bridge.model.job import Part
+from bridge.model.prospects import prospects
 from bridge.model.report import Cause, Wait
 from bridge.model.resources import charge
-from bridge.model.room import Room, bars, fits, needs
+from bridge.model.room import Room, fits, needs
 from bridge.model.seats import Seat, alike, repel
 from bridge.model.size import Size
 
 MAX_KINDS = 128
+_HOSTILE = "has a pod with the same host port or an anti-affinity"
 _TOLERABLE_WASTE = Size(cpus=32, memory=128 * 1024)  # or as much again as the members ask, if that is more
-_MEMO_SIZE = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,13 +123,7 @@ def _offer(lot: Lot, partition: str, room: Room) -> Offer | Wait:
     crowded = tuple(
         (name, count) for name in sorted(room.crowded) if (count := _room_now(lot, name, room)) is not None
     )
-    key = (lot, partition, crowded)
-    if key not in room.memo:
-        if len(room.memo) >= _MEMO_SIZE:
-            room.memo.clear()
-        room.memo[key] = _survey(lot, partition, dict(crowded), room)
-    offer: Offer | Wait = room.memo[key]
-    return offer
+    return room.remembered((lot, partition, crowded), lambda: _survey(lot, partition, dict(crowded), room))
 
 
 def _room_now(lot: Lot, name: str, room: Room) -> int | None:
@@ -149,16 +144,18 @@ def _survey(lot: Lot, partition: str, crowded: dict[str, int], room: Room) -> Of
     capacity: dict[str, int] = {}
     short: dict[str, int] = {}  # nodes that Slurm would overfill
     reasons: Counter[str] = Counter()
-    for node in nodes:
-        in_slurm = min(node.size.holds(lot.size), limit)
-        count, reason = _capacity(lot, node.name, room) if in_slurm else (0, "is too small in Slurm")
-        count = min(count, in_slurm, crowded.get(node.name, limit))
-        if not count:
-            reasons[reason] += 1
-            continue
-        capacity[node.name] = count
-        if count < in_slurm:
-            short[node.name] = count
+    for prospect, names in prospects(lot.demands, partition, room).items():
+        in_slurm = min(prospect.size.holds(lot.size), limit)
+        most, scarcest = fits(dict(prospect.free), lot.needs)
+        bar = prospect.bar if in_slurm else "is too small in Slurm"
+        for name in names:
+            reason = bar or (_HOSTILE if name in lot.hostile else None)
+            if reason or not (count := min(most, in_slurm, crowded.get(name, limit))):
+                reasons[reason or f"has too little {scarcest}"] += 1
+                continue
+            capacity[name] = count
+            if count < in_slurm:
+                short[name] = count
 
     # Slurm takes one limit for all nodes, so a short node either sets it or is left out.
     def usable(cap: int) -> dict[str, int]:
@@ -172,19 +169,5 @@ def _survey(lot: Lot, partition: str, crowded: dict[str, int], room: Room) -> Of
         return Wait(Cause.PLACEMENT, f"partition {partition} can take {total} of {wanted}{causes}")
     excluded = frozenset(node.name for node in nodes if node.name not in chosen)
     part = Part(lot.tasks, lot.size, cap if cap < lot.tasks else None, excluded)
-    return Offer(part, tuple(chosen), any(not node.external for node in nodes if node.name in chosen))
-
-
-def _capacity(lot: Lot, name: str, room: Room) -> tuple[int, str]:
-    """How many tasks fit beside the pods that Slurm does not count, and why no more."""
-    node = room.nodes.get(name)
-    if node is None:
-        return 0, "is not a managed Kubernetes node"
-    if reason := next(filter(None, (bars(node, demand) for demand in lot.demands)), None):
-        return 0, reason
-    if name in lot.hostile:
-        return 0, "has a pod with the same host port or an anti-affinity"
-    count, scarcest = fits(
-        room.free(name, ignoring=(p for p in room.pods_on(name) if p.allocated)), lot.needs
-    )
-    return count, f"has too little {scarcest}"
+    offered = [node for node in nodes if node.name in chosen]
+    return Offer(part, tuple(node.name for node in offered), not all(node.external for node in offered))
