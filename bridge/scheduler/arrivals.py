@@ -3,9 +3,19 @@
 import asyncio
 from collections.abc import Callable
 
+from bridge.model.actions import Decision
+from bridge.model.gang import Gang
 from bridge.model.marks import GangKey
+from bridge.model.seats import awaited
 
 _LONGEST_WAIT = 0.1
+
+
+def changes_due(gang: Gang, decision: Decision) -> int:
+    """A gang's pods are created, told why they wait, bound, started and stopped together."""
+    missing = decision.wait.missing if decision.wait else 0
+    running = sum(1 for member in gang.members if member.pod.node and not member.pod.stopped)
+    return missing or awaited(gang).total() or running or len(gang.waiting)
 
 
 class Arrivals:

@@ -16,7 +16,7 @@ from bridge.model.errors import BridgeError
 from bridge.model.gang import Gang
 from bridge.model.marks import GangKey
 from bridge.model.report import Cause, Phase
-from bridge.scheduler.arrivals import Arrivals
+from bridge.scheduler.arrivals import Arrivals, changes_due
 from bridge.scheduler.executor import Executor, Failure
 from bridge.scheduler.nudge import nudge_after_external_jobs
 from bridge.scheduler.reports import Reports
@@ -100,7 +100,7 @@ class Scheduler:
             elif decision.actions:
                 running.append(self._act(family, gang, self.executor.start(family, decision.actions)))
         self._publish(family, decided)
-        self._arrivals.expect(family, sum(_changes_due(decision) for _, decision in decided))
+        self._arrivals.expect(family, sum(changes_due(*each) for each in decided))
         failures = [failure for failure in await asyncio.gather(*running) if failure]
         if failures:
             raise failures[0]
@@ -169,9 +169,3 @@ class Scheduler:
     def _revisit_all(self) -> None:
         for family in self._view.families:
             self.queue.add(family, Priority.BACKGROUND)
-
-
-def _changes_due(decision: Decision) -> int:
-    """Of pods: those that the gang still lacks, or the watch's echo of each binding."""
-    bindings = sum(len(action.bindings) for action in decision.actions if isinstance(action, actions.Bind))
-    return bindings or (decision.wait.missing if decision.wait else 0)

@@ -74,4 +74,4 @@ def _is_due(pod: Pod, report: Report) -> bool:
 
 def _gist(message: str) -> str:
     """A new count or start time is not worth another event."""
-    return re.sub(r"\d+", "", message)
+    return re.sub(r"; expected start [^;]*|\d+", "", message)

@@ -12,13 +12,15 @@ async def test_a_job_that_is_newer_than_the_listed_pods_is_not_taken_for_an_orph
     history = History(0)
     slurm, cache = history.slurm, Cache(history.kubernetes)
 
+    listed = asyncio.Event()
+    cache.nodes.listeners.append(lambda *_: listed.set())
+
     def add_job(name):
         tag = Tag("here", "queue", GangKey("team", name), 1, "shape", "anchor")
         return slurm.add([Part(1, Size(1, 1))], tag=tag, record=Record(tag))
 
     async def late_listing():
-        while not cache.nodes.items:
-            await asyncio.sleep(0.001)
+        await listed.wait()
         add_job("new")
         return await slurm.jobs()
 
