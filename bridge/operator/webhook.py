@@ -22,6 +22,19 @@ Review = Callable[[Json, str], Coroutine[Any, Any, str]]
 _LARGEST_REQUEST = 8 * 2**20  # the API server itself takes 3 MiB
 
 
+def _gist(request: Json) -> Json:
+    """What a review reads of the pod. kopf copies and compares all that it is given."""
+
+    def only(part: str, *fields: str) -> Json:
+        given = request["object"][part]
+        return {field: given[field] for field in fields if field in given}
+
+    return {
+        "metadata": only("metadata", "name", "annotations") | {"namespace": request["namespace"]},
+        "spec": only("spec", "schedulerName", "serviceAccountName"),
+    }
+
+
 class Webhook:
     """`review` runs on the webhook's thread."""
 
@@ -95,7 +108,7 @@ class Webhook:
         async def answer(request: web.Request) -> web.Response:
             try:
                 review = await request.json(loads=orjson.loads)
-                review["request"]["object"]["metadata"]["namespace"] = review["request"]["namespace"]
+                review["request"]["object"] = _gist(review["request"])
             except (ValueError, KeyError, TypeError):
                 raise web.HTTPBadRequest(text="expected the AdmissionReview of a new pod") from None
             return web.json_response(await fn(review))
