@@ -2,21 +2,18 @@
 
 import argparse
 import json
-import sys
 from collections import defaultdict
 from pathlib import Path
 
-import uvloop
-
 from benchmarks import trials
-from benchmarks.arena import LIFTED, NODES, SBRIDGE, SHIPPED, Contender, arena
-from benchmarks.load import PATIENCE, load_on
-from benchmarks.targets import RIVAL_FACTOR, table
+from benchmarks.arena import BARE, LIFTED, NODES, SBRIDGE, SHIPPED, Contender
+from benchmarks.measuring import measure
+from benchmarks.targets import RIVAL_FACTOR, cpu_table, table
 
 # Each trial, with the yardsticks that it is also run on.
 TRIALS = {
-    "singles": [SHIPPED],
-    "gangs": [LIFTED],
+    "singles": [SHIPPED, LIFTED],
+    "gangs": [LIFTED, BARE],
     "latency": [LIFTED],
     "large_gang": [],
     "stopping": [],
@@ -24,27 +21,8 @@ TRIALS = {
     "scale": [],
     "soak": [],
 }
-# Not the large gang: a bridge that gives each pod a node of its own cannot run it on 200.
-AGAINST_RIVAL = ("singles", "gangs", "latency", "stopping")
-
-
-def measure(trial, contender, patience=PATIENCE, **arguments):
-    """A burst that outlasts `patience` counts as having taken that long, and says how far it got."""
-
-    async def run():
-        async with load_on(place) as load:
-            load.patience = patience
-            try:
-                return await getattr(trials, trial)(place, load, **arguments)
-            except TimeoutError:
-                if not contender.command or trial not in ("singles", "gangs"):
-                    raise
-                return {trial: patience, f"{trial}_unfinished": len(load.bound) - 1}
-
-    with arena(contender, 1000 if trial == "scale" else NODES) as place:
-        figures = uvloop.run(run())
-    print(f"{trial}, {contender.name}: {json.dumps(figures)}", file=sys.stderr, flush=True)
-    return figures
+AGAINST_RIVAL = ("singles", "gangs", "latency", "large_gang", "stopping")
+_LEAST_PATIENCE = 60  # with a rival
 
 
 def main():
@@ -67,14 +45,17 @@ def main():
     figures = defaultdict(dict)
     for trial in arguments.trials or [name for name in TRIALS if name != "soak"]:
         others = [] if arguments.alone else TRIALS[trial]
+        run, nodes = getattr(trials, trial), 1000 if trial == "scale" else NODES
         for contender in [SBRIDGE, *others]:
-            figures[contender.name] |= measure(trial, contender)
+            figures[contender.name] |= measure(run, contender, nodes)
         for rival in rivals if trial in AGAINST_RIVAL else ():
-            enough = max(RIVAL_FACTOR * figures[SBRIDGE.name].get(trial, 0), 45)
-            figures[rival.name] |= measure(trial, rival, enough)
+            enough = max(RIVAL_FACTOR * figures[SBRIDGE.name].get(trial, 0), _LEAST_PATIENCE)
+            # A bridge that gives each pod of a gang its own node cannot run 512 on 200.
+            nodes = trials.LARGE_GANG if trial == "large_gang" else nodes
+            figures[rival.name] |= measure(run, rival, nodes, enough)
     if arguments.json:
         arguments.json.write_text(json.dumps(figures, indent=2))
-    print(table(figures))
+    print(table(figures), cpu_table(figures), sep="\n\n")
 
 
 if __name__ == "__main__":

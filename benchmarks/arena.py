@@ -12,7 +12,7 @@ from pathlib import Path
 from bridge.lab.certificates import self_signed
 from bridge.lab.shape import Shape
 from bridge.model.names import MANAGED, QUEUE
-from tests.support import pod
+from tests.support import eventually, pod
 from tests.support.bridge_process import BridgeProcess
 from tests.support.cluster import Cluster
 from tests.support.lab_site import LabSite
@@ -33,12 +33,13 @@ class Contender:
 
     @property
     def uses_slurm(self):
-        return self.scheduler != "default-scheduler"
+        return self.scheduler not in ("default-scheduler", "nobody")
 
 
 SBRIDGE = Contender("sbridge", "sbridge", {QUEUE: "bench"})
 SHIPPED = Contender("kube-scheduler", "default-scheduler")
 LIFTED = Contender("kube-scheduler, rate limit lifted", "default-scheduler", lifted=True)
+BARE = Contender("no scheduler", "nobody")  # the load generator binds each pod that it has created
 
 
 @dataclass
@@ -77,13 +78,14 @@ def arena(contender=SBRIDGE, nodes=NODES, *, slurm_conf="", simulate_kubelet=Fal
         bridge = None
         if contender.lifted:
             lab.lift_scheduler_rate_limit()
-        if contender.uses_slurm:
+        if contender.scheduler != "default-scheduler":
             lab.stop("kube-scheduler")
         if contender.command:
             stack.enter_context(_other_bridge(contender.command))
         elif contender.uses_slurm:
             cluster.queue(name="bench", allowedQos=["low"])
             bridge = stack.enter_context(_bridge(lab))
+            eventually(lambda: all(node["spec"].get("taints") for node in cluster.list("Node")), timeout=300)
         yield Arena(contender, lab, cluster, bridge)
 
 

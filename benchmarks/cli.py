@@ -1,80 +1,100 @@
-"""Time the admin's commands as a person runs them: `python -m benchmarks.cli [--pods N]`."""
+"""Time each command, and the page, as a person uses them: `python -m benchmarks.cli [--pods N...]`."""
 
 import argparse
+import shutil
 import statistics
 import subprocess
-import sys
 import time
 
 import uvloop
+from playwright.sync_api import sync_playwright
 
+from benchmarks import trials
 from benchmarks.arena import arena
-from benchmarks.load import Load
-from bridge.kube.client import Kube
-from tests.support import eventually
+from benchmarks.load import load_on
+from benchmarks.processes import peak_megabytes
+from tests.support.bridge_process import SBRIDGE
+from tests.support.monitoring import install_chromium
 
 RUNS = 3
 PODS_PER_NODE = 50
-HELP_TARGET = 0.2
-LISTING_TARGET = 3
-OTHER_VERBS = ("explain -n bench g0-0", "cancel -n bench --dry-run g0-0", "nodes", "share", "usage", "advise")
+GANG = 8
+VERBS = (
+    "--help",
+    "queue -A",
+    "queue -A -o json",
+    "queue -A -o yaml",
+    "reconcile",
+    "explain -n bench gang-0-0",
+    "cancel -n bench --dry-run gang-0-0",
+    "resume -n bench gang-0-0",
+    "nodes",
+    "doctor",
+    "share",
+    "usage",
+    "advise",
+)
+_FILLING_SECONDS = 1800
 
 
-def seconds(*argv):
+def seconds(work):
     times = []
-    for _ in range(RUNS):
+    for _ in trials.turns(RUNS, least=1):
         started = time.monotonic()
-        subprocess.run(argv, check=True, capture_output=True)
+        work()
         times.append(time.monotonic() - started)
-    return statistics.median(times)
+    return f"{statistics.median(times):.3g} s"
 
 
-def report(words, target=None):
-    figure = seconds(sys.executable, "-m", "bridge", *words.split())
-    verdict = f"{target} s | {'yes' if figure <= target else 'MISSED'}" if target else " | "
-    print(f"| sbridge {words} | {figure:.2f} s | {verdict} |", flush=True)
+def command(*argv, check=True):
+    return seconds(lambda: subprocess.run(argv, check=check, capture_output=True))
 
 
-def report_page(bridge, path):
-    started = time.monotonic()
-    assert bridge.get(path).status == 200
-    print(f"| GET {path} | {time.monotonic() - started:.3f} s | | |")
+def served(bridge):
+    def get(path):
+        assert bridge.get(path).status == 200
+
+    def draw():
+        page.goto(f"http://{bridge.listen}/")
+        page.locator("#queue tr").first.wait_for()
+
+    figures = {f"`GET {path}`": seconds(lambda path=path: get(path)) for path in ("/metrics", "/status.json")}
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        page = browser.new_page()
+        return figures | {"The page, until Chromium has drawn it": seconds(draw)}
 
 
-async def create(place, pods, size):
-    kube = await Kube.connect()
-    try:
-        await Load(kube).create(body for n in range(pods // size) for body in place.gang(f"g{n}", size))
-    finally:
-        await kube.close()
+async def fill(place, pods):
+    async with load_on(place) as load:
+        load.patience = _FILLING_SECONDS
+        await trials.gangs(place, load, pods // GANG)
 
 
-def first_unbound(cluster):
-    found = cluster.request("GET", f"{cluster.path('Pod')}?fieldSelector=spec.nodeName%3D&limit=1")["items"]
-    return [pod["status"] for pod in found]
+def figures_with(pods):
+    with arena(nodes=pods // PODS_PER_NODE + 1) as place:
+        uvloop.run(fill(place, pods))
+        figures = served(place.bridge)
+        figures["The service's peak memory"] = f"{peak_megabytes(place.bridge.pid):.0f} MB"
+        place.bridge.stop()  # it would still be writing events
+        for words in VERBS:
+            # doctor fails, since the bridge is stopped.
+            figures[f"`{words}`"] = command(*SBRIDGE, *words.split(), check=words != "doctor")
+        figures["`kubectl get pods -A`, for comparison"] = command("kubectl", "get", "pods", "-A")
+        started = time.monotonic()
+        place.bridge.start()
+        return figures | {"`serve`, until ready": f"{time.monotonic() - started:.3g} s"}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pods", type=int, default=10_000, help="how many run; 0 times only --help")
-    parser.add_argument("--gang-size", type=int, default=8, help="each gang is one Slurm job")
-    options = parser.parse_args()
-    print("| Command | Median | Target | Met |\n|---|---|---|---|")
-    report("--help", HELP_TARGET)
-    if not options.pods:
-        return
-    with arena(nodes=options.pods // PODS_PER_NODE + 1) as place:
-        uvloop.run(create(place, options.pods, options.gang_size))
-        eventually(lambda: first_unbound(place.cluster), [], timeout=15 + options.pods / 50)
-        report_page(place.bridge, "/metrics")
-        report_page(place.bridge, "/status.json")
-        place.bridge.stop()  # it would still be writing events
-        report("queue -A", LISTING_TARGET)
-        report("reconcile", LISTING_TARGET)
-        for words in OTHER_VERBS:
-            report(words)
-        yardstick = seconds("kubectl", "get", "pods", "--all-namespaces")
-        print(f"| kubectl get pods -A, for comparison | {yardstick:.2f} s | | |")
+    parser.add_argument("--pods", type=int, nargs="+", default=[104, 10_000, 100_000], help="how many run")
+    sizes = parser.parse_args().pods
+    install_chromium()
+    columns = [figures_with(pods) for pods in sizes]
+    print(f"| Work | {' | '.join(f'{pods:,} pods' for pods in sizes)} |\n{'|---' * (len(sizes) + 1)}|")
+    for work in columns[0]:
+        print(f"| {work} | {' | '.join(column[work] for column in columns)} |")
 
 
 if __name__ == "__main__":

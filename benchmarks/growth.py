@@ -1,26 +1,43 @@
-"""Plot the time to bind against the number of pods: `python -m benchmarks.growth FILE.svg`."""
+"""Plot what a burst costs against its size: `python -m benchmarks.growth FILE.svg`."""
 
-import sys
+import argparse
 
+import matplotlib
 from matplotlib.figure import Figure
 
-from benchmarks.__main__ import measure
+from benchmarks import trials
 from benchmarks.arena import LIFTED, SBRIDGE
+from benchmarks.measuring import measure
 
-SIZES = (80, 400, 2000, 6000)
+SIZES = (80, 400, 2000, 10_000)
+# The trial, the scheduler, and the pods in each of the trial's units.
 LINES = {
-    "sbridge, single pods": ("singles", SBRIDGE, 1),
-    "sbridge, gangs of 8": ("gangs", SBRIDGE, 8),
-    "kube-scheduler, rate limit lifted": ("singles", LIFTED, 1),
+    "sbridge, single pods": (trials.singles, SBRIDGE, 1),
+    "sbridge, gangs of 8": (trials.gangs, SBRIDGE, 8),
+    "kube-scheduler, rate limit lifted": (trials.singles, LIFTED, 1),
 }
 
-if __name__ == "__main__":
-    figure = Figure(figsize=(6, 3.6), layout="constrained")
-    axes = figure.subplots()
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file")
+    file = parser.parse_args().file
+    figure = Figure(figsize=(8, 3.4), layout="constrained")
+    clock, cpu = figure.subplots(1, 2, sharey=True)
     for label, (trial, contender, size) in LINES.items():
-        seconds = [measure(trial, contender, count=pods // size)[trial] for pods in SIZES]
-        axes.loglog(SIZES, seconds, "o-", label=label)
-    axes.set(xlabel="Pods", ylabel="Seconds from first creation to last binding")
-    axes.legend()
-    axes.grid(alpha=0.3)
-    figure.savefig(sys.argv[1], metadata={"Date": None})
+        runs = [measure(trial, contender, count=pods // size) for pods in SIZES]
+        program = "sbridge" if contender is SBRIDGE else "kube-scheduler"
+        clock.loglog(SIZES, [run[trial.__name__] for run in runs], "o-", label=label)
+        cpu.loglog(SIZES, [run[f"{trial.__name__}_cpu"][program] for run in runs], "o-")
+    for axes, title in ((clock, "First creation to last binding"), (cpu, "The scheduler's own CPU time")):
+        axes.set(title=title, xlabel="Pods")
+        axes.set_xticks(SIZES, [f"{pods:,}" for pods in SIZES])
+        axes.yaxis.set_major_formatter("{x:g} s")
+        axes.grid(alpha=0.3)
+    clock.legend(fontsize="small")
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        figure.savefig(file, metadata={"Date": None, "Creator": None})
+
+
+if __name__ == "__main__":
+    main()

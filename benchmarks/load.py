@@ -3,8 +3,9 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
+from itertools import cycle
 
-from benchmarks.arena import NAMESPACE
+from benchmarks.arena import BARE, NAMESPACE
 from bridge.kube.client import Kube
 from bridge.kube.kinds import PODS, Endpoint
 from bridge.model.errors import BridgeError
@@ -13,26 +14,37 @@ WRITERS = 16
 PATIENCE = 300  # seconds
 
 
+async def for_each(items, work):
+    remaining = iter(items)
+
+    async def writer():
+        for item in remaining:
+            await work(item)
+
+    await asyncio.gather(*(writer() for _ in range(WRITERS)))
+
+
 class Load:
     """Each of `created`, `bound` and `stopping` maps a pod's name to a moment."""
 
-    def __init__(self, kube):
+    def __init__(self, kube, bind_to=()):
         self.kube = kube
+        self._nodes = cycle(bind_to)
         self.created, self.bound, self.stopping = {}, {}, {}
         self.patience = PATIENCE
         self._news = asyncio.Event()
 
     async def create(self, objects):
         """In order, a few at a time, as a controller would."""
-        remaining = iter(objects)
+        await for_each(objects, self._create)
 
-        async def write():
-            for body in remaining:
-                endpoint = Endpoint(body["apiVersion"], body["kind"].lower() + "s")
-                await self.kube.create(endpoint.path(NAMESPACE), body)
-                self.created[body["metadata"]["name"]] = time.monotonic()
-
-        await asyncio.gather(*(write() for _ in range(WRITERS)))
+    async def _create(self, body):
+        name, endpoint = body["metadata"]["name"], Endpoint(body["apiVersion"], body["kind"].lower() + "s")
+        await self.kube.create(endpoint.path(NAMESPACE), body)
+        self.created[name] = time.monotonic()
+        if node := next(self._nodes, None):
+            binding = {"metadata": {"name": name}, "target": {"name": node}}
+            await self.kube.create(PODS.path(NAMESPACE, name, "binding"), binding)
 
     async def run(self, objects):
         """Seconds from the first creation to the last binding."""
@@ -61,8 +73,8 @@ class Load:
         await self.kube.call("DELETE", PODS.path(NAMESPACE, name), {"gracePeriodSeconds": 0})
 
     async def remove_all(self):
-        for endpoint in (PODS, Endpoint("scheduling.x-k8s.io/v1alpha1", "podgroups")):
-            await self.kube.call("DELETE", endpoint.path(NAMESPACE), {"gracePeriodSeconds": 0})
+        await for_each([name for name in self.created if name in self.bound], self.remove)
+        await self.kube.call("DELETE", Endpoint("scheduling.x-k8s.io/v1alpha1", "podgroups").path(NAMESPACE))
         for moments in (self.created, self.bound, self.stopping):
             moments.clear()
 
@@ -94,7 +106,8 @@ class Load:
 async def load_on(arena):
     """Ready once a first pod has gone through, so that no start-up is timed."""
     kube = await Kube.connect()
-    load = Load(kube)
+    simulated = [node.name for node in arena.lab.shape.nodes if node.partition == "gpu"]
+    load = Load(kube, simulated if arena.contender is BARE else ())
     watching = asyncio.create_task(load.watch())
     try:
         await load.run([arena.pod("warm-up")])

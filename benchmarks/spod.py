@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import subprocess
 import tempfile
 import time
@@ -10,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
+from benchmarks.processes import peak_megabytes
 from bridge.lab.shape import BUSYBOX, Shape
 from tests.support import eventually, pod
 from tests.support.bridge_process import BridgeProcess
@@ -45,11 +45,31 @@ def spod_start(users, job, options):
     return max(map(float, lines[1:])) - float(lines[0])
 
 
-def peak_megabytes(pid):
-    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+def many_tasks(users, cluster, job, tasks):
+    """Seconds until all the pods exist. They are on simulated nodes, where no command runs."""
+    started = time.monotonic()
+    shell = users.inside(job, f"exec spod -n{tasks} --no-rendezvous --image {BUSYBOX} -- true")
+    eventually(lambda: len(cluster.pods()), tasks)
+    took = time.monotonic() - started
+    shell.process.terminate()
+    shell.result()
+    eventually(cluster.pods, {})
+    return took
 
 
-def stream(lab, users, bridge, job, megabytes):
+def kubectl_stream(cluster, script):
+    """Seconds for the same log through kubectl, with the timestamps that spod resumes by."""
+    started = time.monotonic()
+    cluster.create(pod("log", script=script, nodeName="node1"))
+    eventually(lambda: cluster.pods()["log"]["status"]["phase"] != "Pending")
+    follow = ["kubectl", "logs", "--follow", "--timestamps", "--namespace", cluster.namespace, "log"]
+    subprocess.run(follow, stdout=subprocess.DEVNULL, check=True, timeout=300)
+    took = time.monotonic() - started
+    cluster.delete("Pod", "log")
+    return took
+
+
+def stream(lab, cluster, users, bridge, job, megabytes):
     lines = megabytes * 10**6 // LINE_BYTES
     script = f"yes {'x' * (LINE_BYTES - 1)} | head -n {lines}"
     measured = (
@@ -67,7 +87,8 @@ def stream(lab, users, bridge, job, megabytes):
     took = time.monotonic() - started
     print(
         f"{megabytes} MB of log: {received:,} of {lines * LINE_BYTES:,} bytes in {took:.1f} s;"
-        f" spod peaks at {peak:.0f} MB, the bridge grows by {peak_megabytes(bridge.pid) - before:.1f} MB"
+        f" spod peaks at {peak:.0f} MB, the bridge grows by {peak_megabytes(bridge.pid) - before:.1f} MB;"
+        f" kubectl takes {kubectl_stream(cluster, script):.1f} s"
     )
 
 
@@ -88,6 +109,7 @@ def main():
         stack.callback(bridge.kill)
         users = Users(lab, cluster, f"http://{bridge.listen}", directory)
         users.allow()
+        users.allow("hybrid")
         bridge.start()
         job = users.allocate("--nodes=2")
 
@@ -103,7 +125,11 @@ def main():
             for kind, seconds in ours.items():
                 print(f"spod, {kind}: adds {(median(seconds) - median(bare)) * 1000:.0f} ms")
         for megabytes in arguments.megabytes:
-            stream(lab, users, bridge, job, megabytes)
+            stream(lab, cluster, users, bridge, job, megabytes)
+        job = users.allocate("--partition=hybrid", "--nodes=2", "--exclusive")
+        for tasks in (10, 100):
+            seconds = median(many_tasks(users, cluster, job, tasks) for _ in range(3))
+            print(f"spod, {tasks} tasks: all pods exist after {seconds:.2f} s")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,13 @@ from benchmarks.arena import LIFTED, SBRIDGE, SHIPPED
 
 RIVAL_FACTOR = 10
 _NOISE = 1.25  # two medians this close count as the same
+_PROGRAMS = {
+    "API server": ["kube-apiserver"],
+    "etcd": ["etcd"],
+    "Scheduler": ["sbridge", "kube-scheduler"],
+    "Slurm": ["slurmrestd", "slurmctld", "slurmdbd", "mariadbd"],
+    "Load generator": ["load generator"],
+}
 
 
 def _rows(ours, shipped, lifted):
@@ -73,3 +80,14 @@ def table(figures):
                 against = [f"stopped at {against[0]}, {bound} bound", f"over {against[1]}"]
         lines.append(f"| {' | '.join([work, f'{ours[name]:.3g} {unit}', target, *verdict, *against])} |")
     return "\n".join(lines)
+
+
+def cpu_table(figures):
+    """Where the CPU seconds of the gangs went. With both cores full, the time is half of their sum."""
+    lines = [f"| 250 gangs of 8 | Time | {' | '.join(_PROGRAMS)} | The rest |", "|---" * 8 + "|"]
+    for contender, its in figures.items():
+        if used := its.get("gangs_cpu"):
+            parts = [sum(used.get(name, 0) for name in names) for names in _PROGRAMS.values()]
+            cells = [its["gangs"], *parts, sum(used.values()) - sum(parts)]
+            lines.append(f"| {contender} | {' | '.join(f'{seconds:.1f} s' for seconds in cells)} |")
+    return "\n".join(lines) if lines[2:] else ""

@@ -8,21 +8,22 @@ import sys
 import time
 from contextlib import asynccontextmanager
 from itertools import takewhile
-from pathlib import Path
 from statistics import median
 
+from benchmarks.processes import cpu_by_program, cpu_seconds, peak_megabytes
 from tests.support import eventually
 from tests.support.spod import install
 
 SAMPLES = 15
+LARGE_GANG = 512
 _SAMPLING_SECONDS = 15
 _SCALE_STEP = {"singles": 2000, "gangs": 1000}  # 10,000 pods
 
 
-def _turns(count):
+def turns(count, least=3):
     """Fewer samples of something that takes long."""
     started = time.monotonic()
-    return takewhile(lambda n: n < 3 or time.monotonic() - started < _SAMPLING_SECONDS, range(count))
+    return takewhile(lambda n: n < least or time.monotonic() - started < _SAMPLING_SECONDS, range(count))
 
 
 def _singles(arena, count, prefix="single"):
@@ -33,17 +34,29 @@ def _gangs(arena, count, prefix="gang", size=8):
     return [body for n in range(count) for body in arena.gang(f"{prefix}-{n}", size)]
 
 
+async def _burst(name, arena, load, objects):
+    """A rival that outlasts the load's patience counts as having taken that long, and says how far it got."""
+    names = {os.getpid(): "load generator"} | ({arena.bridge.pid: "sbridge"} if arena.bridge else {})
+    before = cpu_by_program(names)
+    try:
+        return {name: await load.run(objects), f"{name}_cpu": dict(cpu_by_program(names) - before)}
+    except TimeoutError:
+        if not arena.contender.command:
+            raise
+        return {name: load.patience, f"{name}_unfinished": len(load.bound) - 1}
+
+
 async def singles(arena, load, count=2000):
-    return {"singles": await load.run(_singles(arena, count))}
+    return await _burst("singles", arena, load, _singles(arena, count))
 
 
 async def gangs(arena, load, count=250):
-    return {"gangs": await load.run(_gangs(arena, count))}
+    return await _burst("gangs", arena, load, _gangs(arena, count))
 
 
 async def _latency(arena, load, prefix):
     samples = []
-    for n in _turns(SAMPLES):
+    for n in turns(4 * SAMPLES):
         await asyncio.sleep(0.13)
         samples.append(await load.run([arena.pod(f"{prefix}-{n}")]))
     return median(samples)
@@ -63,9 +76,11 @@ async def latency(arena, load):
     return figures
 
 
-async def large_gang(arena, load, size=512):
-    objects = arena.gang("large", size)
-    await load.run(objects)
+async def large_gang(arena, load, size=LARGE_GANG):
+    if "large_gang_unfinished" in (
+        figures := await _burst("large_gang", arena, load, arena.gang("large", size))
+    ):
+        return figures
     return {"large_gang": max(load.bound.values()) - max(load.created.values())}
 
 
@@ -90,7 +105,7 @@ async def _slurm_shell(arena):
 
 async def _time_to_stop(arena, load, prefix, end, **arguments):
     samples = []
-    for n in _turns(SAMPLES // 2):
+    for n in turns(SAMPLES // 2):
         name = f"{prefix}-{n}"
         earlier = {job.id for job in arena.cluster.jobs()}
         await load.run([arena.pod(name, **arguments)])
@@ -154,40 +169,34 @@ async def handover(arena, load):
     return {"handover": median(samples), "handover_batch": median(gaps)}
 
 
-def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def peak_megabytes(pid):
-    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
-
-
 def _slurm_calls(arena):
     return sum(
         map(int, re.findall(r"^\s+slurm +\(.*?count:(\d+)", arena.cluster.slurm("sdiag"), re.MULTILINE))
     )
 
 
-async def _at_rest(arena, seconds=10):
-    """The bridge's share of a core and its calls a second, once its writes have died down."""
-    async with asyncio.timeout(600):
+def _kubernetes_writes(arena):
+    metrics = arena.cluster.kubectl("get", "--raw=/metrics")
+    counter = r'^apiserver_request_total.*,resource="(?:pods|podgroups|events)".*"(?:POST|PATCH)".* (\d+)$'
+    return sum(map(int, re.findall(counter, metrics, re.MULTILINE)))
+
+
+async def at_rest(arena, seconds=10):
+    """The bridge's share of a core and its calls to Slurm a second, once its writes have died down."""
+
+    def writes():
+        return len(arena.bridge.log), _kubernetes_writes(arena)
+
+    async with asyncio.timeout(900):
         while True:
-            written, before, calls = (
-                len(arena.bridge.log),
-                cpu_seconds(arena.bridge.pid),
-                _slurm_calls(arena),
-            )
-            events = _newest_event(arena)
+            written, before, calls = writes(), cpu_seconds(arena.bridge.pid), _slurm_calls(arena)
             await asyncio.sleep(seconds)
-            used = cpu_seconds(arena.bridge.pid) - before
-            if len(arena.bridge.log) == written and _newest_event(arena) == events:
-                return used / seconds, (_slurm_calls(arena) - calls) / seconds
-
-
-def _newest_event(arena):
-    page = arena.cluster.request("GET", arena.cluster.path("v1/Event") + "?limit=1")
-    return page["metadata"].get("remainingItemCount")
+            figures = (
+                (cpu_seconds(arena.bridge.pid) - before) / seconds,
+                (_slurm_calls(arena) - calls) / seconds,
+            )
+            if writes() == written:
+                return figures
 
 
 async def scale(arena, load):
@@ -201,17 +210,16 @@ async def scale(arena, load):
     started = time.monotonic()
     arena.bridge.start()
     figures = {"restart": time.monotonic() - started}
-    _, figures["calls_at_half"] = await _at_rest(arena)
+    _, figures["calls_at_half"] = await at_rest(arena)
     await load.run(step("b"))
-    figures["idle_cpu"], figures["calls"] = await _at_rest(arena)
+    figures["idle_cpu"], figures["calls"] = await at_rest(arena)
     return figures | {"memory": peak_megabytes(arena.bridge.pid)}
 
 
 async def soak(arena, load, pods=100_000, at_once=2000):
     """The bridge's memory after each round of gangs that are created, bound and deleted."""
-    arena.lab.add_slurm_conf(
-        "MinJobAge=10"
-    )  # or Slurm's memory of ended jobs would pass for the bridge's growth
+    # Or Slurm's memory of ended jobs would pass for the bridge's growth.
+    arena.lab.add_slurm_conf("MinJobAge=10")
     sizes = []
     for turn in range(pods // at_once):
         await load.run(_gangs(arena, at_once // 50, f"turn{turn}", size=50))
