@@ -3,8 +3,10 @@
 import argparse
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.arena import arena
+from benchmarks.load import WRITERS
 from benchmarks.processes import cpu_seconds
 from tests.support import eventually, foreign
 from tests.support.operators import EXAMPLES, example
@@ -54,7 +56,8 @@ def run(place, manifests):
     figures = pods, time.monotonic() - started, cpu_seconds(place.bridge.pid) - cpu
 
     cluster.delete("Namespace", cluster.namespace)
-    cluster.delete("Pod", None, grace=0)
+    with ThreadPoolExecutor(WRITERS) as pool:  # one call for all would delete them one by one
+        list(pool.map(lambda name: cluster.delete("Pod", name, grace=0), cluster.pods()))
     eventually(cluster.active_jobs, [], timeout=300)
     return figures
 

@@ -11,12 +11,15 @@ from itertools import takewhile
 from statistics import median
 
 from benchmarks.processes import cpu_by_program, cpu_seconds, peak_megabytes
+from bridge.model.names import QUEUE
 from tests.support import eventually
 from tests.support.spod import install
 
 SAMPLES = 15
 LARGE_GANG = 512
 _SAMPLING_SECONDS = 15
+_STOPS = 7
+_BETWEEN_CANCELS = 4.23  # they then fall evenly over a poll, whether that takes 0.2 s or 30 s
 _SCALE_STEP = {"singles": 2000, "gangs": 1000}  # 10,000 pods
 
 
@@ -103,15 +106,33 @@ async def _slurm_shell(arena):
         await shell.wait()
 
 
-async def _time_to_stop(arena, load, prefix, end, **arguments):
+async def _running(arena, load, name, **arguments):
+    """The job of a new pod."""
+    earlier = {job.id for job in arena.cluster.jobs()}
+    await load.run([arena.pod(name, **arguments)])
+    (job,) = [job for job in arena.cluster.jobs("RUNNING") if job.id not in earlier]
+    return job
+
+
+async def _time_to_cancel(arena, load, run, prefix):
+    jobs = {name: await _running(arena, load, name) for name in (f"{prefix}-{n}" for n in range(_STOPS))}
+    started = {}
+    for name, job in jobs.items():
+        await asyncio.sleep(_BETWEEN_CANCELS)
+        started[name] = run("scancel", job.id)
+    await load.until(load.stopping, jobs)
+    return median(load.stopping[name] - started[name] for name in jobs)
+
+
+async def _time_to_preempt(arena, load, run, prefix):
     samples = []
-    for n in turns(SAMPLES // 2):
+    for n in range(_STOPS):
         name = f"{prefix}-{n}"
-        earlier = {job.id for job in arena.cluster.jobs()}
-        await load.run([arena.pod(name, **arguments)])
-        (job,) = [job for job in arena.cluster.jobs("RUNNING") if job.id not in earlier]
+        job = await _running(arena, load, name, annotations={QUEUE: "hybrid"})
         await asyncio.sleep(0.3 + 0.031 * n)  # so that the samples fall at different points of a poll
-        started = await end(job)
+        # salloc is scheduled, and so preempts, at once; sbatch would wait for Slurm's next pass.
+        where = ["--partition=hybrid", f"--nodelist={job.nodes[0]}", "--exclusive"]
+        started = run("runuser", "-u", "alice", "--", "salloc", "--quiet", "--qos=high", *where, "true")
         samples.append(await load.until(load.stopping, [name]) - started)
         await load.remove(name)
     return median(samples)
@@ -126,23 +147,13 @@ def _install_notifier(arena):
 
 async def stopping(arena, load):
     async with _slurm_shell(arena) as run:
-
-        async def cancel(job):
-            return run("scancel", job.id)
-
-        async def preempt(job):
-            # salloc is scheduled, and so preempts, at once; sbatch would wait for Slurm's next pass.
-            where = ["--partition=hybrid", f"--nodelist={job.nodes[0]}", "--exclusive"]
-            return run("runuser", "-u", "alice", "--", "salloc", "--quiet", "--qos=high", *where, "true")
-
-        figures = {"cancel": await _time_to_stop(arena, load, "cancelled", cancel)}
+        figures = {"cancel": await _time_to_cancel(arena, load, run, "cancelled")}
         if arena.bridge:
             arena.cluster.queue("hybrid", name="hybrid", qos="low")
-            options = {"annotations": {"sbridge.dev/queue": "hybrid"}}
-            figures["preempt"] = await _time_to_stop(arena, load, "preempted", preempt, **options)
+            figures["preempt"] = await _time_to_preempt(arena, load, run, "preempted")
             _install_notifier(arena)
-            figures["cancel_notified"] = await _time_to_stop(arena, load, "told", cancel)
-            figures["preempt_notified"] = await _time_to_stop(arena, load, "warned", preempt, **options)
+            figures["cancel_notified"] = await _time_to_cancel(arena, load, run, "told")
+            figures["preempt_notified"] = await _time_to_preempt(arena, load, run, "warned")
     return figures
 
 
