@@ -65,7 +65,8 @@ class Executor:
             paths = (PODS.path(pod.namespace, pod.name) for pod in pods)
             for body in filter(None, await asyncio.gather(*map(view.kube.get, paths))):
                 view.cache.pods.put(body)
-            del self._maybe_bound[family]
+            for pod in self._maybe_bound.pop(family):
+                view.roster.unassume(pod)
 
     async def _run(
         self, family: GangKey, plan: list[Action], unconfirmed: dict[str, Binding]
@@ -161,8 +162,10 @@ class Executor:
         pod = binding.pod
         try:
             await pod_writes.bind(self._view.kube, pod, binding.node, binding.stamp)
-        except BridgeError:
+        except BridgeError as error:
             self._maybe_bound.setdefault(family, []).append(pod)
+            if isinstance(error, Unavailable):
+                del unconfirmed[pod.uid]  # it may be on the node, so it keeps its room until `settle`
             raise
         del unconfirmed[pod.uid]
         self._events.on_pod(pod, "Scheduled", f"Bound to {binding.node} in Slurm job {binding.stamp.job_id}")
