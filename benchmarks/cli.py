@@ -88,7 +88,7 @@ def figures_with(pods):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pods", type=int, nargs="+", default=[104, 10_000, 100_000], help="how many run")
+    parser.add_argument("--pods", type=int, nargs="+", default=[200, 10_000, 20_000], help="how many run")
     sizes = parser.parse_args().pods
     install_chromium()
     columns = [figures_with(pods) for pods in sizes]
