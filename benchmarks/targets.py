@@ -1,5 +1,7 @@
 """The targets, and a table of how the figures of one run meet them."""
 
+from itertools import product
+
 from benchmarks.arena import LIFTED, SBRIDGE, SHIPPED
 
 RIVAL_FACTOR = 10
@@ -83,11 +85,11 @@ def table(figures):
 
 
 def cpu_table(figures):
-    """Where the CPU seconds of the gangs went. With both cores full, the time is half of their sum."""
-    lines = [f"| 250 gangs of 8 | Time | {' | '.join(_PROGRAMS)} | The rest |", "|---" * 8 + "|"]
-    for contender, its in figures.items():
-        if used := its.get("gangs_cpu"):
+    """Where the CPU seconds of the bursts went. With both cores full, the time is half of their sum."""
+    lines = [f"| Burst | Time | {' | '.join(_PROGRAMS)} | The rest |", "|---" * 8 + "|"]
+    for burst, (contender, its) in product(("singles", "gangs"), figures.items()):
+        if used := its.get(f"{burst}_cpu"):
             parts = [sum(used.get(name, 0) for name in names) for names in _PROGRAMS.values()]
-            cells = [its["gangs"], *parts, sum(used.values()) - sum(parts)]
-            lines.append(f"| {contender} | {' | '.join(f'{seconds:.1f} s' for seconds in cells)} |")
+            cells = [its[burst], *parts, sum(used.values()) - sum(parts)]
+            lines.append(f"| {burst}, {contender} | {' | '.join(f'{seconds:.1f} s' for seconds in cells)} |")
     return "\n".join(lines) if lines[2:] else ""

@@ -80,9 +80,8 @@ async def latency(arena, load):
 
 
 async def large_gang(arena, load, size=LARGE_GANG):
-    if "large_gang_unfinished" in (
-        figures := await _burst("large_gang", arena, load, arena.gang("large", size))
-    ):
+    figures = await _burst("large_gang", arena, load, arena.gang("large", size))
+    if "large_gang_unfinished" in figures:
         return figures
     return {"large_gang": max(load.bound.values()) - max(load.created.values())}
 
